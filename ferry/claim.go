@@ -1,0 +1,72 @@
+package ferry
+
+// A Claim asks a [Store] to take these steps in one atomic write:
+//
+//  1. Unless the lane's token is Prev, change nothing and return
+//     [ErrConflict].
+//  2. If Landed, remove exactly the rows of the open batch.
+//  3. Move the rows named in Bury from the queue to the letters,
+//     and append the rows in Add.
+//  4. Read the first MaxRows rows of the queue, in one snapshot. Move those
+//     that are held to the letters, with Hold as their cause. A row is held
+//     if a letter of its Group, with Holds set, has a lower position.
+//  5. Of the others, take rows in order for as long as their sizes add up to
+//     at most MaxBytes, but at least one. They are the new open batch: record
+//     their positions with Token and Writer.
+//
+// [Claim.Pick] makes the choices of steps 4 and 5. The token is swapped even
+// if the new batch is empty.
+type Claim struct {
+	Lane int
+
+	// Prev is the token that the lane must have, and Token replaces it.
+	// Writer says who is about to send the batch, and may be empty.
+	// All three are opaque text.
+	Prev, Token, Writer string
+
+	// Landed says that the open batch is in Kafka.
+	Landed bool
+
+	// Bury names rows of the open batch. It is empty if Landed is set.
+	Bury []Burial
+
+	// Add are new rows for this lane. The new batch may include them.
+	Add []Row
+
+	// Hold is the cause to give to rows that are held.
+	Hold Cause
+
+	// MaxRows is zero when the claim only settles.
+	MaxRows, MaxBytes int
+}
+
+// A Burial turns the row at a position into a [Letter].
+type Burial struct {
+	Pos uint64
+	Cause
+}
+
+// Claimed is the result of a [Claim].
+type Claimed struct {
+	// Rows are the new open batch, in order of position.
+	Rows []Row
+
+	// Held is how many rows were moved in behind letters.
+	Held int
+}
+
+// Pick divides the first rows of a queue into the new batch and the rows to
+// hold. Rows in neither stay in the queue. For each group of those rows that
+// has letters with Holds set, holds gives the lowest position of such a letter.
+func (c Claim) Pick(first []Row, holds map[int64]uint64) (batch, held []Row) {
+	batch = make([]Row, 0, len(first))
+	size := 0
+	for _, row := range first {
+		if pos, ok := holds[row.Group]; ok && row.Group != 0 && pos < row.Pos {
+			held = append(held, row)
+		} else if size += row.Size(); size <= c.MaxBytes || len(batch) == 0 {
+			batch = append(batch, row)
+		}
+	}
+	return batch, held
+}

@@ -1,0 +1,209 @@
+package ferry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/codec"
+)
+
+// A Ferry enqueues events of type T. It is safe for concurrent use. Any number
+// of them may share an outbox, and they keep one order for each topic and key.
+type Ferry[T any] struct {
+	outbox      Meta
+	codec       codec.Codec[T]
+	contentType []byte
+	route       Route[T]
+}
+
+// A Route says where events of type T go.
+type Route[T any] struct {
+	// Topic is for events that name none of their own.
+	Topic string
+
+	// Key returns an event's key. Events with the same topic and key are
+	// delivered in order. Without Key or KeyBytes, events have no key and no
+	// order.
+	Key func(T) string
+
+	// KeyBytes is Key for binary or encoded keys, and wins over it.
+	// A nil result is no key.
+	KeyBytes func(T) ([]byte, error)
+
+	// Type travels in [HeaderType]. Empty means the name of the Go type,
+	// without its package. Set it to be free to rename the type.
+	Type string
+
+	// MaxBytes limits an event's key, value and headers together. Zero means
+	// 1,000,000, which fits Kafka's default limit. The most is 8 MiB.
+	MaxBytes int
+
+	// Interceptors wrap every enqueue, the first outermost.
+	Interceptors []Interceptor
+
+	// Fields is set by ferrygen, to fill typed columns.
+	Fields func(T) (Fields, error)
+}
+
+// An Interceptor wraps an enqueue, on the caller's goroutine. It may change
+// the messages in place, to add headers for example, and then calls next
+// once to store them.
+type Interceptor func(ctx context.Context, msgs []Message, next func(context.Context) error) error
+
+// An Event is a value with the details that a [Route] otherwise supplies.
+type Event[T any] struct {
+	Value T
+
+	// ID has at most 255 bytes of UTF-8, without NUL. Empty means a new
+	// UUIDv7. The outbox does not look for repeated ids; an inbox does.
+	ID string
+
+	// Topic, Type and Key replace the route's, unless empty (for Key: nil).
+	Topic, Type string
+	Key         []byte
+
+	// Headers may replace [HeaderContentType], but not Ferry's other headers.
+	Headers []Header
+
+	// Time is kept to the millisecond and has no bearing on order.
+	// Zero means now.
+	Time time.Time
+
+	// Tombstone sends no value, which deletes the key from a compacted
+	// topic. Value then only supplies the key.
+	Tombstone bool
+}
+
+// New returns a Ferry that encodes events with c for the outbox in store.
+// A fault in the route is reported by each enqueue.
+func New[T any](store Store, c codec.Codec[T], route Route[T]) *Ferry[T] {
+	route.Type = cmp.Or(route.Type, typeName[T]())
+	route.MaxBytes = cmp.Or(route.MaxBytes, defaultEventBytes)
+	route.Interceptors = slices.Clone(route.Interceptors)
+	return &Ferry[T]{outbox: store.Meta(), codec: c, contentType: []byte(c.ContentType()), route: route}
+}
+
+func typeName[T any]() string {
+	t := reflect.TypeFor[T]()
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.PkgPath() == "" {
+		return ""
+	}
+	return t.Name()
+}
+
+// Enqueue adds values to the outbox inside the transaction that tx stands for,
+// in one round trip. They are delivered if and only if it commits.
+//
+// If any value is refused ([ErrInvalid], [ErrTooLarge]) nothing is written,
+// and the transaction can still be used.
+func (f *Ferry[T]) Enqueue(ctx context.Context, tx Appender, values ...T) error {
+	events := make([]Event[T], len(values))
+	for i, v := range values {
+		events[i].Value = v
+	}
+	return f.EnqueueEvents(ctx, tx, events...)
+}
+
+// EnqueueEvents is [Ferry.Enqueue] for events with ids, headers or other
+// details of their own.
+func (f *Ferry[T]) EnqueueEvents(ctx context.Context, tx Appender, events ...Event[T]) error {
+	if err := f.enqueue(ctx, tx, events); err != nil {
+		return fmt.Errorf("ferry: enqueue: %w", err)
+	}
+	return nil
+}
+
+func (f *Ferry[T]) enqueue(ctx context.Context, tx Appender, events []Event[T]) error {
+	if err := f.checkTarget(tx); err != nil || len(events) == 0 {
+		return err
+	}
+	now := time.Now()
+	msgs := make([]Message, len(events))
+	rows := make([]Row, len(events))
+	for i, e := range events {
+		var err error
+		if msgs[i], rows[i].Fields, err = f.encode(e, now); err != nil {
+			return numbered(i, len(events), err)
+		}
+	}
+	store := func(ctx context.Context) error {
+		for i, m := range msgs {
+			if err := rows[i].fill(m, f.outbox.Lanes, f.route.MaxBytes); err != nil {
+				return numbered(i, len(events), err)
+			}
+		}
+		return tx.Append(ctx, rows)
+	}
+	for _, intercept := range slices.Backward(f.route.Interceptors) {
+		next := store
+		store = func(ctx context.Context) error { return intercept(ctx, msgs, next) }
+	}
+	return store(ctx)
+}
+
+func (f *Ferry[T]) checkTarget(tx Appender) error {
+	if tx == nil {
+		return fmt.Errorf("%w transaction: it is nil", ErrInvalid)
+	}
+	if other := tx.Meta(); other != f.outbox {
+		return fmt.Errorf("%w transaction: it is bound to outbox %q (%s), not to %q (%s)", ErrInvalid, other.Name, other.ID, f.outbox.Name, f.outbox.ID)
+	}
+	if f.route.MaxBytes < 0 || f.route.MaxBytes > maxEventBytes {
+		return fmt.Errorf("%w Route.MaxBytes %d: the most is %d", ErrInvalid, f.route.MaxBytes, maxEventBytes)
+	}
+	return nil
+}
+
+func (f *Ferry[T]) encode(e Event[T], now time.Time) (m Message, fields Fields, err error) {
+	m = Message{ID: e.ID, Type: cmp.Or(e.Type, f.route.Type), Topic: cmp.Or(e.Topic, f.route.Topic), Key: e.Key, Time: e.Time}
+	if m.ID == "" {
+		m.ID = newID(now)
+	}
+	if m.Time.IsZero() {
+		m.Time = now
+	}
+	m.Headers = append(make([]Header, 0, len(e.Headers)+1), e.Headers...)
+
+	switch {
+	case m.Key != nil:
+	case f.route.KeyBytes != nil:
+		if m.Key, err = f.route.KeyBytes(e.Value); err != nil {
+			return m, fields, fmt.Errorf("%w key: %w", ErrInvalid, err)
+		}
+	case f.route.Key != nil:
+		m.Key = append([]byte{}, f.route.Key(e.Value)...)
+	}
+	if e.Tombstone {
+		return m, fields, nil
+	}
+
+	if m.Value, err = f.codec.Append(nil, e.Value); err != nil {
+		return m, fields, codecError(ErrInvalid, "value", err)
+	}
+	if m.Value == nil {
+		m.Value = []byte{} // only Tombstone makes a tombstone
+	}
+	if _, own := m.Header(HeaderContentType); !own && len(f.contentType) > 0 {
+		m.Headers = append(m.Headers, Header{Key: HeaderContentType, Value: f.contentType})
+	}
+	if f.route.Fields != nil {
+		if fields, err = f.route.Fields(e.Value); err != nil {
+			return m, fields, fmt.Errorf("%w fields: %w", ErrInvalid, err)
+		}
+	}
+	return m, fields, nil
+}
+
+func numbered(i, n int, err error) error {
+	if n == 1 {
+		return err
+	}
+	return fmt.Errorf("event %d of %d: %w", i+1, n, err)
+}

@@ -1,0 +1,111 @@
+package ferry
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/hookq"
+)
+
+// Hooks observe a [Relay]. Any may be nil.
+//
+// The functions of one Hooks value run in order on a goroutine of their own,
+// after the fact, so they cannot hold up or break delivery. A panic is logged.
+// While 1,024 calls are waiting, further ones are dropped, and a relay that
+// stops waits one second for the rest. Hooks must not change what they are given.
+type Hooks struct {
+	// OnLaneGained runs when the relay starts work on a lane.
+	OnLaneGained func(LaneInfo)
+
+	// OnLaneLost runs when it has stopped, for whatever reason.
+	OnLaneLost func(LaneInfo)
+
+	// OnClaimed runs for each batch that the relay opens.
+	OnClaimed func(BatchInfo)
+
+	// OnPublished runs for each batch that the relay saw land. It does not
+	// run for one whose landing is only learnt from its receipt.
+	OnPublished func(BatchInfo)
+
+	// OnDead runs for each event that the relay makes a dead letter.
+	OnDead func(Letter)
+
+	// OnError runs for each failure that makes a lane start over.
+	OnError func(LaneInfo, error)
+}
+
+// LaneInfo names a lane.
+type LaneInfo struct {
+	Outbox string
+	Lane   int
+}
+
+// BatchInfo describes a batch.
+type BatchInfo struct {
+	LaneInfo
+	Messages []Message
+
+	// Start and End are when the step began and ended: the claim for
+	// OnClaimed, the send for OnPublished.
+	Start, End time.Time
+}
+
+// observers gives each of the user's Hooks a queue, so that one that blocks
+// does not silence the others.
+type observers []observer
+
+type observer struct {
+	Hooks
+	queue *hookq.Queue
+}
+
+func newObservers(hooks []Hooks, log *slog.Logger) observers {
+	all := make(observers, len(hooks))
+	for i, h := range hooks {
+		all[i] = observer{h, hookq.New(log)}
+	}
+	return all
+}
+
+// notify passes arg to the hook that pick chooses from each observer.
+func notify[A any](all observers, pick func(Hooks) func(A), arg A) {
+	for _, o := range all {
+		if hook := pick(o.Hooks); hook != nil {
+			o.queue.Post(func() { hook(arg) })
+		}
+	}
+}
+
+func (all observers) gained(l LaneInfo) {
+	notify(all, func(h Hooks) func(LaneInfo) { return h.OnLaneGained }, l)
+}
+
+func (all observers) lost(l LaneInfo) {
+	notify(all, func(h Hooks) func(LaneInfo) { return h.OnLaneLost }, l)
+}
+
+func (all observers) claimed(b BatchInfo) {
+	notify(all, func(h Hooks) func(BatchInfo) { return h.OnClaimed }, b)
+}
+
+func (all observers) published(b BatchInfo) {
+	notify(all, func(h Hooks) func(BatchInfo) { return h.OnPublished }, b)
+}
+
+func (all observers) dead(l Letter) {
+	notify(all, func(h Hooks) func(Letter) { return h.OnDead }, l)
+}
+
+func (all observers) failed(l LaneInfo, err error) {
+	for _, o := range all {
+		if o.OnError != nil {
+			o.queue.Post(func() { o.OnError(l, err) })
+		}
+	}
+}
+
+func (all observers) flush() {
+	for _, o := range all {
+		o.queue.Flush()
+	}
+}

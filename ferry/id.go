@@ -1,0 +1,23 @@
+package ferry
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
+	"time"
+)
+
+// newID returns a version 7 UUID (RFC 9562).
+func newID(now time.Time) string {
+	var u [16]byte
+	binary.BigEndian.PutUint64(u[:], uint64(now.UnixMilli())<<16)
+	rand.Read(u[6:])
+	u[6] = u[6]&0x0f | 0x70
+	u[8] = u[8]&0x3f | 0x80
+
+	text := hex.AppendEncode(make([]byte, 0, 36), u[:4])
+	for _, part := range [...][]byte{u[4:6], u[6:8], u[8:10], u[10:]} {
+		text = hex.AppendEncode(append(text, '-'), part)
+	}
+	return string(text)
+}

@@ -1,0 +1,91 @@
+// Package hookq runs users' hooks where they cannot hurt their caller.
+package hookq
+
+import (
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+const (
+	capacity = 1024
+	patience = time.Second
+)
+
+// A Queue runs functions in order on a goroutine that exists only while there
+// are some. It survives their panics, and drops new ones when 1,024 are waiting.
+type Queue struct {
+	log *slog.Logger
+
+	mu       sync.Mutex
+	waiting  []func()
+	idle     chan struct{} // non-nil while the goroutine runs; closed when it ends
+	dropping bool
+}
+
+// New returns a queue that reports panics and drops to log.
+func New(log *slog.Logger) *Queue { return &Queue{log: log} }
+
+// Post queues fn. It never blocks.
+func (q *Queue) Post(fn func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) >= capacity {
+		if !q.dropping {
+			q.dropping = true
+			q.log.Warn("a hook is too slow; calls to it are dropped")
+		}
+		return
+	}
+	q.waiting = append(q.waiting, fn)
+	if q.idle == nil {
+		q.idle = make(chan struct{})
+		go q.run()
+	}
+}
+
+// Flush waits for the queued functions, but for no more than a second.
+func (q *Queue) Flush() {
+	q.mu.Lock()
+	idle := q.idle
+	q.mu.Unlock()
+	if idle == nil {
+		return
+	}
+	select {
+	case <-idle:
+	case <-time.After(patience):
+		q.log.Warn("a hook is still running; not waiting for it")
+	}
+}
+
+func (q *Queue) run() {
+	drained := false
+	defer func() {
+		if drained {
+			return
+		}
+		// A panic or runtime.Goexit ends this goroutine; another carries on.
+		q.log.Error("a hook panicked", "panic", recover(), "stack", string(debug.Stack()))
+		go q.run()
+	}()
+	for fn := q.next(); fn != nil; fn = q.next() {
+		fn()
+	}
+	drained = true
+}
+
+func (q *Queue) next() func() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) == 0 {
+		close(q.idle)
+		q.idle, q.dropping = nil, false
+		return nil
+	}
+	fn := q.waiting[0]
+	q.waiting[0] = nil
+	q.waiting = q.waiting[1:]
+	return fn
+}
