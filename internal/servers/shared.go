@@ -1,0 +1,143 @@
+package servers
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+)
+
+// envFile is where, within a checkout, [Up] lists its variables.
+const envFile = ".services/env"
+
+// A Result is what [Up] achieved.
+type Result struct {
+	// Env locates the services that are up.
+	Env Env
+	// Missing says, by service, why its programs could not be had.
+	Missing map[string]error
+}
+
+// Up makes sure that the checkout's shared services run, detached, and lists
+// them in its .services/env. It starts the named ones, or all if none is named.
+// A service that is running stays as it is; one that died begins again, empty;
+// one whose variable the user has set is taken from there.
+func Up(ctx context.Context, checkout string, names ...string) (Result, error) {
+	for _, name := range names {
+		if !slices.ContainsFunc(catalog, func(s service) bool { return s.name == name }) {
+			return Result{}, fmt.Errorf("no service is named %q", name)
+		}
+	}
+	dir, held, err := lockCheckout(checkout)
+	if err != nil {
+		return Result{}, err
+	}
+	defer held.Close()
+
+	var (
+		wg   sync.WaitGroup
+		envs = make([]Env, len(catalog))
+		errs = make([]error, len(catalog))
+	)
+	for i, s := range catalog {
+		wanted := len(names) == 0 || slices.Contains(names, s.name)
+		wg.Go(func() { envs[i], errs[i] = s.up(ctx, dir, wanted) })
+	}
+	wg.Wait()
+
+	result := Result{Env: Env{}, Missing: map[string]error{}}
+	var failures []error
+	for i, s := range catalog {
+		switch err := errs[i]; {
+		case errors.Is(err, ErrUnavailable):
+			result.Missing[s.name] = err
+		case err != nil:
+			failures = append(failures, fmt.Errorf("%s: %w", s.name, err))
+		default:
+			maps.Copy(result.Env, envs[i])
+		}
+	}
+	if result.Env[CacheVar], err = cacheDir(); err != nil {
+		return Result{}, err
+	}
+	return result, errors.Join(append(failures, result.Env.write(filepath.Join(checkout, envFile)))...)
+}
+
+func (s service) up(ctx context.Context, dir string, wanted bool) (Env, error) {
+	site := Site{Dir: filepath.Join(dir, s.name), Detach: true}
+	// The record outlives the service, to tell a value that a shell kept from an
+	// earlier .services/env from one that the user chose.
+	record := site.Dir + ".env"
+	last := readEnv(record)
+	if value := os.Getenv(s.variable); value != "" && value != last[s.variable] {
+		return Env{s.variable: value}, nil
+	}
+	started := filepath.Join(site.Dir, "started")
+	if _, err := os.Stat(started); err == nil && site.running() {
+		return last, nil
+	}
+	if !wanted {
+		return nil, nil
+	}
+	if err := site.Remove(ctx); err != nil {
+		return nil, err
+	}
+	env, err := s.start(ctx, site)
+	if err != nil {
+		return nil, errors.Join(err, site.Remove(context.WithoutCancel(ctx)))
+	}
+	slog.Info("started", "service", s.name, "dir", site.Dir)
+	if err := env.write(record); err != nil {
+		return nil, err
+	}
+	return env, writeFile(started)
+}
+
+// Down stops the checkout's shared services and deletes their data.
+func Down(ctx context.Context, checkout string) error {
+	dir, held, err := lockCheckout(checkout)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+
+	var errs []error
+	for _, s := range catalog {
+		errs = append(errs, Site{Dir: filepath.Join(dir, s.name)}.Remove(ctx))
+	}
+	if err := os.Remove(filepath.Join(checkout, envFile)); !errors.Is(err, fs.ErrNotExist) {
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// lockCheckout returns the directory of a checkout's services, and a lock on it.
+// It lies in the cache, which PostgreSQL's user can enter, and is named for the
+// checkout's path, so two checkouts never share a server.
+func lockCheckout(checkout string) (string, *os.File, error) {
+	cache, err := cacheDir()
+	if err != nil {
+		return "", nil, err
+	}
+	path, err := filepath.Abs(checkout)
+	if err != nil {
+		return "", nil, err
+	}
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return "", nil, err
+	}
+	sum := sha256.Sum256([]byte(path))
+	dir := filepath.Join(cache, "run", fmt.Sprintf("%x", sum[:6]))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", nil, err
+	}
+	held, err := lock(filepath.Join(dir, "lock"))
+	return dir, held, err
+}

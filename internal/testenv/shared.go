@@ -1,0 +1,44 @@
+package testenv
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/ferry-outbox/ferry-go/internal/servers"
+)
+
+// PostgresURL returns the URL of the shared PostgreSQL database.
+func PostgresURL(t testing.TB) string {
+	t.Helper()
+	return require(t, servers.PostgresVar)
+}
+
+// MongoURL returns the URL of the shared MongoDB replica set.
+func MongoURL(t testing.TB) string {
+	t.Helper()
+	return require(t, servers.MongoVar)
+}
+
+// RedisURL returns the URL of the shared Redis server.
+func RedisURL(t testing.TB) string {
+	t.Helper()
+	return require(t, servers.RedisVar)
+}
+
+// Brokers returns the shared Kafka broker, which is on transaction protocol 2.
+func Brokers(t testing.TB) []string {
+	t.Helper()
+	return strings.Split(require(t, servers.BrokersVar), ",")
+}
+
+// RedisClusterAddrs returns the three masters of the shared Redis Cluster.
+func RedisClusterAddrs(t testing.TB) []string {
+	t.Helper()
+	return strings.Split(require(t, servers.RedisClusterVar), ",")
+}
+
+// RedisSentinel returns the name of a master, and the Sentinels that know it.
+func RedisSentinel(t testing.TB) (master string, sentinels []string) {
+	t.Helper()
+	return servers.SentinelMaster, strings.Split(require(t, servers.RedisSentinelVar), ",")
+}
