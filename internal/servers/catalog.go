@@ -36,11 +36,14 @@ var catalog = []service{
 		return Env{RedisVar: r.URL}, nil
 	}},
 	{"kafka", BrokersVar, func(ctx context.Context, s Site) (Env, error) {
-		k, err := s.Kafka(ctx, KafkaConfig{LongLived: true})
+		k, err := s.Kafka(ctx, KafkaConfig{LongLived: true, Fast: true})
 		if err != nil {
 			return nil, err
 		}
 		return Env{BrokersVar: k.Nodes[0].Addr}, nil
+	}},
+	{"kafka-secure", BrokersV1Var, func(ctx context.Context, s Site) (Env, error) {
+		return s.secureKafka(ctx)
 	}},
 	{"redis-cluster", RedisClusterVar, func(ctx context.Context, s Site) (Env, error) {
 		nodes, err := s.RedisCluster(ctx)
@@ -56,4 +59,13 @@ var catalog = []service{
 		}
 		return Env{RedisSentinelVar: sentinel.Addr}, nil
 	}},
+}
+
+// pgBouncerService stands apart from the catalog because it needs to know where
+// PostgreSQL is.
+func pgBouncerService(upstream string) service {
+	return service{pgBouncerName, PgBouncerVar, func(ctx context.Context, s Site) (Env, error) {
+		url, err := s.pgBouncer(ctx, upstream)
+		return Env{PgBouncerVar: url, PostgresVar: upstream}, err
+	}}
 }

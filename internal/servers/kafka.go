@@ -28,12 +28,12 @@ type KafkaConfig struct {
 	Nodes int
 	// Properties are "name=value" broker settings that override the defaults.
 	Properties []string
-	// Advertise holds, by node, the address that clients are told to use, such
-	// as a proxy's. Empty means the node's own.
-	Advertise []string
-	// LongLived gives the JVM a 2 GB heap and its optimising compiler, at the
-	// cost of a slower start.
+	// LongLived suits a broker that is never killed: it is not fenced when a busy
+	// machine delays its heartbeats.
 	LongLived bool
+	// Fast gives the JVM a 2 GB heap and its optimising compiler, at the cost of
+	// a slower start.
+	Fast bool
 
 	// listeners are further ones, as NAME://address, for a single node.
 	listeners []string
@@ -50,30 +50,27 @@ func (k *Kafka) Brokers() []string { return Addrs(k.Nodes) }
 // Kafka starts a cluster in KRaft mode.
 func (s Site) Kafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 	cfg.Nodes, cfg.Protocol = cmp.Or(cfg.Nodes, 1), cmp.Or(cfg.Protocol, 2)
-	if n := len(cfg.Advertise); n != 0 && n != cfg.Nodes {
-		return nil, fmt.Errorf("%d advertised addresses for %d nodes", n, cfg.Nodes)
-	}
 	jvm, err := kafkaJVM(ctx)
 	if err != nil {
 		return nil, err
 	}
 	tuning := quickJVM
-	if cfg.LongLived {
+	if cfg.Fast {
 		tuning = []string{"-Xmx2g", "-XX:+UseG1GC"}
 	}
 
 	k := new(Kafka)
-	addrs := make([]kafkaAddrs, cfg.Nodes)
-	for i := range addrs {
+	controllers := make([]string, cfg.Nodes)
+	for i := range controllers {
 		p, err := s.process(fmt.Sprint("kafka-", i))
 		if err != nil {
 			return nil, err
 		}
-		if addrs[i], err = newKafkaAddrs(p.Addr); err != nil {
+		if controllers[i], err = FreeAddr(); err != nil {
 			return nil, err
 		}
 		p.argv = slices.Concat(jvm, tuning, []string{"kafka.Kafka", "server.properties"})
-		p.ready = func(ctx context.Context) error { return brokerServes(ctx, addrs[i].peer, int32(i)) }
+		p.ready = func(ctx context.Context) error { return brokerServes(ctx, p.Addr, int32(i)) }
 		k.Nodes = append(k.Nodes, p)
 	}
 
@@ -88,11 +85,13 @@ func (s Site) Kafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 	errs := make([]error, cfg.Nodes)
 	for i, p := range k.Nodes {
 		wg.Go(func() {
-			if errs[i] = writeFile(filepath.Join(p.dir, "server.properties"), cfg.properties(i, addrs)...); errs[i] == nil {
-				cmd := exec.CommandContext(ctx, jvm[0], format...)
-				cmd.Dir = p.dir
-				errs[i] = run(cmd)
+			properties := cfg.properties(i, p.Addr, controllers)
+			if errs[i] = writeFile(filepath.Join(p.dir, "server.properties"), properties...); errs[i] != nil {
+				return
 			}
+			cmd := exec.CommandContext(ctx, jvm[0], format...)
+			cmd.Dir = p.dir
+			errs[i] = run(cmd)
 		})
 	}
 	wg.Wait()
@@ -122,27 +121,12 @@ func kafkaJVM(ctx context.Context) ([]string, error) {
 	}, nil
 }
 
-// kafkaAddrs are a node's listeners. Brokers reach each other on one of their
-// own, so a proxy in front of the clients' listener disturbs only clients.
-type kafkaAddrs struct{ client, peer, controller string }
-
-func newKafkaAddrs(client string) (kafkaAddrs, error) {
-	peer, peerErr := FreeAddr()
-	controller, controllerErr := FreeAddr()
-	return kafkaAddrs{client, peer, controller}, errors.Join(peerErr, controllerErr)
-}
-
-func (cfg KafkaConfig) properties(node int, addrs []kafkaAddrs) []string {
+func (cfg KafkaConfig) properties(node int, addr string, controllers []string) []string {
 	var voters []string
-	for i, a := range addrs {
-		voters = append(voters, fmt.Sprintf("%d@%s", i, a.controller))
+	for i, controller := range controllers {
+		voters = append(voters, fmt.Sprintf("%d@%s", i, controller))
 	}
-	own := addrs[node]
-	advertised := own.client
-	if len(cfg.Advertise) > 0 {
-		advertised = cfg.Advertise[node]
-	}
-	shared := strings.Join(append([]string{"PEER://" + own.peer, "CONTROLLER://" + own.controller}, cfg.listeners...), ",")
+	listeners := append([]string{"PLAINTEXT://" + addr, "CONTROLLER://" + controllers[node]}, cfg.listeners...)
 	replicas, inSync := 1, 1
 	if cfg.Nodes >= 3 {
 		replicas, inSync = 3, 2
@@ -152,11 +136,11 @@ func (cfg KafkaConfig) properties(node int, addrs []kafkaAddrs) []string {
 		fmt.Sprint("node.id=", node),
 		"log.dirs=data",
 		"controller.quorum.voters=" + strings.Join(voters, ","),
-		"listeners=PLAINTEXT://" + own.client + "," + shared,
-		"advertised.listeners=PLAINTEXT://" + advertised + "," + shared,
-		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
+		"listeners=" + strings.Join(listeners, ","),
+		"advertised.listeners=" + strings.Join(listeners, ","),
+		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
 		"controller.listener.names=CONTROLLER",
-		"inter.broker.listener.name=PEER",
+		"inter.broker.listener.name=PLAINTEXT",
 		"auto.create.topics.enable=false",
 		"group.initial.rebalance.delay.ms=0",
 		"offsets.topic.num.partitions=3",
@@ -174,8 +158,6 @@ func (cfg KafkaConfig) properties(node int, addrs []kafkaAddrs) []string {
 	}, cfg.Properties...)
 }
 
-// sessionTimeout is long for a shared broker, which a busy machine must not
-// fence, and short for one that tests kill.
 func (cfg KafkaConfig) sessionTimeout() time.Duration {
 	if cfg.LongLived {
 		return time.Minute
@@ -185,11 +167,9 @@ func (cfg KafkaConfig) sessionTimeout() time.Duration {
 
 // brokerServes checks that the broker at addr counts node among the live ones.
 func brokerServes(ctx context.Context, addr string, node int32) error {
-	conn, err := dial(ctx, addr)
-	if err != nil {
-		return err
+	if err := accepts(ctx, addr); err != nil {
+		return err // at once, where a Kafka client would back off and retry
 	}
-	_ = conn.Close()
 	client, err := kgo.NewClient(kgo.SeedBrokers(addr))
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -31,7 +32,7 @@ type Result struct {
 // one whose variable the user has set is taken from there.
 func Up(ctx context.Context, checkout string, names ...string) (Result, error) {
 	for _, name := range names {
-		if !slices.ContainsFunc(catalog, func(s service) bool { return s.name == name }) {
+		if name != pgBouncerName && !slices.ContainsFunc(catalog, func(s service) bool { return s.name == name }) {
 			return Result{}, fmt.Errorf("no service is named %q", name)
 		}
 	}
@@ -42,45 +43,58 @@ func Up(ctx context.Context, checkout string, names ...string) (Result, error) {
 	defer held.Close()
 
 	var (
-		wg   sync.WaitGroup
-		envs = make([]Env, len(catalog))
-		errs = make([]error, len(catalog))
+		wg       sync.WaitGroup
+		mu       sync.Mutex
+		result   = Result{Env: Env{}, Missing: map[string]error{}}
+		failures []error
 	)
-	for i, s := range catalog {
-		wanted := len(names) == 0 || slices.Contains(names, s.name)
-		wg.Go(func() { envs[i], errs[i] = s.up(ctx, dir, wanted) })
-	}
-	wg.Wait()
-
-	result := Result{Env: Env{}, Missing: map[string]error{}}
-	var failures []error
-	for i, s := range catalog {
-		switch err := errs[i]; {
+	up := func(s service, given Env) {
+		env, err := s.up(ctx, dir, given, len(names) == 0 || slices.Contains(names, s.name))
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
 		case errors.Is(err, ErrUnavailable):
 			result.Missing[s.name] = err
 		case err != nil:
 			failures = append(failures, fmt.Errorf("%s: %w", s.name, err))
 		default:
-			maps.Copy(result.Env, envs[i])
+			maps.Copy(result.Env, env)
 		}
 	}
+	for _, s := range catalog {
+		wg.Go(func() { up(s, nil) })
+	}
+	wg.Wait()
+	if url := result.Env[PostgresVar]; url != "" {
+		up(pgBouncerService(url), Env{PostgresVar: url})
+	}
+
 	if result.Env[CacheVar], err = cacheDir(); err != nil {
 		return Result{}, err
 	}
 	return result, errors.Join(append(failures, result.Env.write(filepath.Join(checkout, envFile)))...)
 }
 
-func (s service) up(ctx context.Context, dir string, wanted bool) (Env, error) {
+// up returns the service's variables, starting it if it is wanted. One that was
+// started on other values of the given variables is replaced.
+func (s service) up(ctx context.Context, dir string, given Env, wanted bool) (Env, error) {
 	site := Site{Dir: filepath.Join(dir, s.name), Detach: true}
-	// The record outlives the service, to tell a value that a shell kept from an
-	// earlier .services/env from one that the user chose.
-	record := site.Dir + ".env"
-	last := readEnv(record)
-	if value := os.Getenv(s.variable); value != "" && value != last[s.variable] {
+	// A shell may still hold a value from an earlier .services/env. The history
+	// tells it from one that the user chose.
+	history := site.Dir + ".history"
+	earlier, _ := os.ReadFile(history)
+	ours := strings.Fields(string(earlier))
+	if value := os.Getenv(s.variable); value != "" && !slices.Contains(ours, value) {
 		return Env{s.variable: value}, nil
 	}
-	started := filepath.Join(site.Dir, "started")
-	if _, err := os.Stat(started); err == nil && site.running() {
+
+	record := filepath.Join(site.Dir, "env")
+	last := readEnv(record)
+	current := last[s.variable] != "" && site.running()
+	for name, value := range given {
+		current = current && last[name] == value
+	}
+	if current {
 		return last, nil
 	}
 	if !wanted {
@@ -94,10 +108,7 @@ func (s service) up(ctx context.Context, dir string, wanted bool) (Env, error) {
 		return nil, errors.Join(err, site.Remove(context.WithoutCancel(ctx)))
 	}
 	slog.Info("started", "service", s.name, "dir", site.Dir)
-	if err := env.write(record); err != nil {
-		return nil, err
-	}
-	return env, writeFile(started)
+	return env, errors.Join(writeFile(history, append(ours, env[s.variable])...), env.write(record))
 }
 
 // Down stops the checkout's shared services and deletes their data.
@@ -108,7 +119,7 @@ func Down(ctx context.Context, checkout string) error {
 	}
 	defer held.Close()
 
-	var errs []error
+	errs := []error{Site{Dir: filepath.Join(dir, pgBouncerName)}.Remove(ctx)}
 	for _, s := range catalog {
 		errs = append(errs, Site{Dir: filepath.Join(dir, s.name)}.Remove(ctx))
 	}

@@ -130,6 +130,15 @@ func dial(ctx context.Context, addr string) (net.Conn, error) {
 	return conn, nil
 }
 
+// accepts checks that something listens on addr.
+func accepts(ctx context.Context, addr string) error {
+	conn, err := dial(ctx, addr)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // Addrs returns the address of each server.
 func Addrs(nodes []*Process) []string {
 	addrs := make([]string, len(nodes))

@@ -8,10 +8,13 @@ package testenv
 
 import (
 	"crypto/rand"
+	"errors"
 	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/servers"
 )
 
 // patience is how long a test waits for something that must happen. It is a
@@ -67,4 +70,15 @@ func missing(t testing.TB, why string) {
 		t.Fatal("CI may not skip this test: " + why)
 	}
 	t.Skip(why)
+}
+
+// check ends the test on an error from package servers.
+func check(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, servers.ErrUnavailable) {
+		missing(t, err.Error())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }

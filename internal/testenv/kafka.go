@@ -54,3 +54,19 @@ func Admin(t testing.TB, brokers []string) *kadm.Client {
 	admin.SetTimeoutMillis(int32(patience.Milliseconds()))
 	return admin
 }
+
+// TransactionProtocol asks a cluster which transaction protocol it is on.
+func TransactionProtocol(t testing.TB, brokers []string) int {
+	t.Helper()
+	versions, err := Admin(t, brokers).ApiVersions(t.Context())
+	check(t, err)
+	for _, v := range versions.Sorted() {
+		check(t, v.Err)
+		for _, feature := range v.Raw().FinalizedFeatures {
+			if feature.Name == "transaction.version" {
+				return max(1, int(feature.MaxVersionLevel))
+			}
+		}
+	}
+	return 1
+}
