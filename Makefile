@@ -1,9 +1,67 @@
+MAKEFLAGS += --no-print-directory
+
+BIN      := $(CURDIR)/.bin
 SERVICES := go run ./internal/servers/services
+MODULES  ?= $(filter-out ./tools,$(patsubst %/go.mod,%,$(shell find . -name '.?*' -prune -o -name testdata -prune -o -name go.mod -print | sort)))
+STORE    ?= memory
 
-.PHONY: services services-down
+# in-modules runs a command in every module, and fails at the end if any run did.
+in-modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || { echo "FAILED in module $$module"; status=1; }; done; exit $$status
 
-services: ## Install and start the servers; write .services/env
+.PHONY: help demo test test-modules chaos bench lint generate generate-check tools services services-down
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Stop a relay at bad moments and count the damage; STORE=memory|postgres|mongo|redis
+ifneq ($(filter postgres mongo redis,$(STORE)),)
+	@$(SERVICES) run -only '$(STORE) kafka' go run ./examples/demo -store $(STORE)
+else
+	@go run ./examples/demo -store $(STORE)
+endif
+
+test: ## Start the servers and run every module's tests with the race detector
+	@$(SERVICES) run -partial $(MAKE) test-modules
+
+test-modules:
+	@$(call in-modules,go test -race -count=1 -timeout 15m $(TESTFLAGS) ./...)
+
+chaos: ## Run the long tests: real relays under kills, freezes, restarts and cut connections
+	@FERRY_LONG=1 $(SERVICES) run go test -p 1 -count=1 -timeout 60m -v -run '^TestLong' $(TESTFLAGS) \
+		$$(go list -f '{{.Dir}}' ./... | while read -r dir; do grep -qs '^func TestLong' "$$dir"/*_test.go && echo "$$dir"; done)
+
+bench: ## Run the benchmarks against the servers; BENCHFLAGS are passed on
+	@$(SERVICES) run go -C bench run . $(BENCHFLAGS)
+
+lint: $(BIN)/golangci-lint ## Run golangci-lint, which includes go vet, and check that every go.mod is tidy
+	@$(call in-modules,"$(BIN)/golangci-lint" run --config "$(CURDIR)/.golangci.yml" ./... && go mod tidy -diff)
+	@go -C tools mod tidy -diff
+
+generate: $(BIN)/sqlc ## Run sqlc and go generate
+	@"$(BIN)/sqlc" generate
+	@$(call in-modules,PATH="$(BIN):$$PATH" go generate ./...)
+
+checksums = find . -name '.?*' -prune -o -type f -exec cksum {} + | sort -k 3
+
+generate-check: $(BIN)/sqlc ## Fail if make generate changes any file
+	@$(checksums) >"$(BIN)/checksums"
+	@$(MAKE) generate
+	@$(checksums) | diff "$(BIN)/checksums" - || { echo 'Generated code was stale: commit what make generate wrote.'; exit 1; }
+
+services: ## Install and start the servers, and write .services/env
 	@$(SERVICES) up
 
 services-down: ## Stop the servers and delete their data
 	@$(SERVICES) down
+
+tools: $(BIN)/golangci-lint $(BIN)/sqlc $(BIN)/apidiff ## Build the pinned tools into .bin
+
+$(BIN)/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+$(BIN)/sqlc:          PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
+$(BIN)/apidiff:       PACKAGE := golang.org/x/exp/cmd/apidiff
+
+# Leaving out cgo, inlining and debug information shortens a cold build.
+$(BIN)/%: tools/go.mod tools/go.sum
+	@echo 'Building $*'
+	@CGO_ENABLED=0 go -C tools build -gcflags='all=-l -dwarf=false' -ldflags='-s -w' -o "$@" $(PACKAGE)
+	@touch "$@"
