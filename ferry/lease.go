@@ -1,0 +1,226 @@
+package ferry
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// rosterInterval is how soon a relay notices that another has come or gone.
+	rosterInterval = 250 * time.Millisecond
+
+	// leaseTimeout bounds the small, frequent calls to the store.
+	leaseTimeout = 5 * time.Second
+)
+
+// A leaseKeeper holds a relay's lease, and runs a worker for each lane that
+// falls to it. It makes its calls to the store one at a time and cancels none,
+// so that no heartbeat can overtake the release.
+type leaseKeeper struct {
+	relay   *Relay
+	name    string
+	poll    *poller
+	changed chan struct{} // a worker has ended
+	running sync.WaitGroup
+
+	saved   []byte // the state in the store
+	renewAt time.Time
+
+	mu      sync.Mutex // held to write these, and to read them from outside run
+	term    *term
+	workers map[int]*worker
+	failure error
+}
+
+// run returns when stop has ended and the lanes are released, or when the
+// store turns out not to be one that this relay can serve.
+func (k *leaseKeeper) run(stop context.Context) error {
+	ctx := context.WithoutCancel(stop)
+	k.setTerm(newTerm(ctx, time.Time{}))
+	defer k.leave(ctx)
+	ticker := time.NewTicker(min(rosterInterval, k.relay.cfg.Lease/4))
+	defer ticker.Stop()
+
+	// Workers hear of a stop at once, even while a heartbeat is in flight.
+	defer context.AfterFunc(stop, k.handOverAll)()
+	stopped := stop.Done()
+	for {
+		if stop.Err() != nil {
+			stopped = nil
+			if k.handOverAll(); len(k.lanes()) == 0 {
+				return nil
+			}
+		}
+		err := k.step(ctx, stop)
+		if errors.Is(err, ErrNewerFormat) || errors.Is(err, ErrNotMigrated) {
+			return err
+		}
+		k.note(err)
+		select {
+		case <-ticker.C:
+		case <-k.changed:
+		case <-stopped:
+		}
+	}
+}
+
+// step moves the relay's lanes towards the plan.
+func (k *leaseKeeper) step(ctx, stop context.Context) error {
+	roster, err := k.exchange(ctx, nil)
+	if err != nil {
+		return err
+	}
+	lanes := k.relay.store.Meta().Lanes
+	owners := roster.owners(lanes)
+	var wanted []int
+	for lane, planned := range roster.plan(lanes) {
+		switch w := k.workers[lane]; {
+		case w != nil && owners[lane] != k.name:
+			w.abandon()
+		case w != nil && planned != k.name:
+			w.handOver()
+		case w == nil && planned == k.name && owners[lane] == "":
+			wanted = append(wanted, lane)
+		}
+	}
+	if len(wanted) == 0 || stop.Err() != nil {
+		return nil
+	}
+
+	// Of two relays that reach for a lane at once, at least one sees the
+	// other here, because each reads after it has written.
+	if roster, err = k.exchange(ctx, wanted); err != nil {
+		return err
+	}
+	for _, lane := range wanted {
+		if slices.Equal(roster.holders(lane), []string{k.name}) {
+			k.start(lane)
+		}
+	}
+	return nil
+}
+
+// exchange reads the roster. It first saves this relay's lease, listing its
+// lanes and the wanted ones, if that has changed or is due for renewal.
+func (k *leaseKeeper) exchange(ctx context.Context, wanted []int) (roster, error) {
+	state := leaseState{Version: leaseVersion, Lanes: map[int]string{}}
+	for _, lane := range wanted {
+		state.Lanes[lane] = ""
+	}
+	k.prune()
+	for lane, w := range k.workers {
+		state.Lanes[lane] = ""
+		if err := w.trouble(); err != nil {
+			state.Lanes[lane] = storable(err.Error())
+		}
+	}
+	encoded, err := json.Marshal(state)
+	if err != nil {
+		return nil, err
+	}
+
+	var lease Lease
+	start, ttl := time.Now(), k.relay.cfg.Lease
+	if !bytes.Equal(encoded, k.saved) || !start.Before(k.renewAt) {
+		lease, k.saved = Lease{Relay: k.name, TTL: ttl, State: encoded}, nil
+	}
+	call, cancel := context.WithTimeout(ctx, leaseTimeout)
+	defer cancel()
+	leases, err := k.relay.store.Lease(call, lease)
+	if err != nil {
+		return nil, err
+	}
+	if lease.Relay != "" {
+		k.saved, k.renewAt = encoded, start.Add(ttl/3)
+		if !k.term.extend(start.Add(ttl)) {
+			k.setTerm(newTerm(ctx, start.Add(ttl)))
+		}
+	}
+	return readRoster(leases)
+}
+
+func (k *leaseKeeper) setTerm(t *term) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.term = t
+}
+
+func (k *leaseKeeper) start(lane int) {
+	w := k.relay.newWorker(k.term, lane, k.poll)
+	k.mu.Lock()
+	k.workers[lane] = w
+	k.mu.Unlock()
+	k.running.Go(func() {
+		w.run()
+		poke(k.changed)
+	})
+}
+
+// prune forgets the workers that have lost their lanes, ended or not.
+func (k *leaseKeeper) prune() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	maps.DeleteFunc(k.workers, func(_ int, w *worker) bool { return !w.term.live() || w.ctx.Err() != nil })
+}
+
+func (k *leaseKeeper) handOverAll() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, w := range k.workers {
+		w.handOver()
+	}
+}
+
+func (k *leaseKeeper) leave(ctx context.Context) {
+	k.term.end()
+	ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
+	defer cancel()
+	if _, err := k.relay.store.Lease(ctx, Lease{Relay: k.name}); err != nil {
+		k.relay.cfg.Logger.Warn("could not release the lanes; they are free when the lease expires", "error", err)
+	}
+	k.running.Wait()
+}
+
+// note records how the last step went, and logs the changes.
+func (k *leaseKeeper) note(err error) {
+	k.mu.Lock()
+	before := k.failure
+	k.failure = err
+	k.mu.Unlock()
+	if err != nil && before == nil {
+		k.relay.cfg.Logger.Warn("cannot keep the lease; trying on", "error", err)
+	} else if err == nil && before != nil {
+		k.relay.cfg.Logger.Info("the lease is kept again")
+	}
+}
+
+// lanes returns the lanes that the relay has now, in order.
+func (k *leaseKeeper) lanes() []int {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(k.workers)), func(lane int) bool { return k.workers[lane].ctx.Err() != nil })
+}
+
+func (k *leaseKeeper) health() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.failure != nil {
+		return fmt.Errorf("lease: %w", k.failure)
+	}
+	if k.term == nil || !k.term.live() {
+		return errors.New("it has no lease")
+	}
+	for _, lane := range slices.Sorted(maps.Keys(k.workers)) {
+		if err := k.workers[lane].trouble(); err != nil {
+			return fmt.Errorf("lane %d: %w", lane, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package ferry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
+)
+
+// drainInterval is how often Drain asks whether anything is left.
+const drainInterval = 20 * time.Millisecond
+
+// A Relay carries an outbox's events to Kafka. Run any number of them, in any
+// processes: they share the lanes evenly and take over from each other.
+type Relay struct {
+	store Store
+	pub   Publisher
+	cfg   RelayConfig
+	hooks observers
+
+	// health is nil while the relay is not running.
+	health atomic.Pointer[func() error]
+}
+
+// NewRelay checks cfg and returns a relay, without any I/O.
+// The caller closes the store's connection and the publisher after it stops.
+func NewRelay(store Store, pub Publisher, cfg RelayConfig) (*Relay, error) {
+	if store == nil || pub == nil {
+		return nil, fmt.Errorf("ferry: %w relay: it needs a store and a publisher", ErrInvalid)
+	}
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, fmt.Errorf("ferry: %w", err)
+	}
+	if cfg.Name == "" {
+		host, _ := os.Hostname()
+		cfg.Name = cmp.Or(storable(host), "relay")
+	}
+	cfg.Logger = cfg.Logger.With("outbox", store.Meta().Name)
+	return &Relay{store: store, pub: pub, cfg: cfg, hooks: newObservers(cfg.Hooks, cfg.Logger)}, nil
+}
+
+// Run delivers events until ctx ends. Then it finishes its open batches,
+// releases its lanes and returns nil.
+//
+// It outlasts outages of Kafka and of the store, at its start too, and reports
+// them to the log and through [Relay.Health]. It returns an error only if Kafka
+// refuses its settings or rights at the start, or if the outbox is gone or was
+// upgraded by a later release.
+func (r *Relay) Run(ctx context.Context) error {
+	return r.run(ctx, true, func(ctx context.Context, _ *sweeper) { <-ctx.Done() })
+}
+
+// Drain is [Relay.Run] until the outbox has no pending events, whichever relay
+// delivers them. Dead and held letters do not count. Drain fails if Kafka cannot
+// be reached at the start, and returns the context's error if that ends first.
+func (r *Relay) Drain(ctx context.Context) error {
+	drained := false
+	err := r.run(ctx, false, func(ctx context.Context, s *sweeper) {
+		for !drained && backoff.Sleep(ctx, drainInterval) {
+			drained = r.empty(ctx, s)
+		}
+	})
+	if err == nil && !drained {
+		return ctx.Err()
+	}
+	return err
+}
+
+// empty reports whether nothing is pending or about to be. It looks at the
+// queue again after the sweep, since another sweep may have beaten it.
+func (r *Relay) empty(ctx context.Context, s *sweeper) bool {
+	idle := func() bool {
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		ready, err := r.store.Ready(ctx)
+		return err == nil && len(ready) == 0
+	}
+	if !idle() {
+		return false
+	}
+	released, err := s.sweep(ctx, allLanes(r.store))
+	return err == nil && released == 0 && idle()
+}
+
+// Health returns nil if the relay is running, has its lease, and none of its
+// lanes is failing. Otherwise it says what is wrong. It does no I/O.
+func (r *Relay) Health() error {
+	health := r.health.Load()
+	if health == nil {
+		return errors.New("ferry: relay is not running")
+	}
+	if err := (*health)(); err != nil {
+		return fmt.Errorf("ferry: relay is not healthy: %w", err)
+	}
+	return nil
+}
+
+func (r *Relay) setHealth(health func() error) { r.health.Store(&health) }
+
+// run works until ctx ends or until returns.
+func (r *Relay) run(ctx context.Context, patient bool, until func(context.Context, *sweeper)) error {
+	starting := func() error { return errors.New("it is starting") }
+	if !r.health.CompareAndSwap(nil, &starting) {
+		return errors.New("ferry: relay is already running")
+	}
+	defer r.health.Store(nil)
+	defer r.hooks.flush()
+	if err := r.prepare(ctx, patient); err != nil || ctx.Err() != nil {
+		return err
+	}
+
+	poll := newPoller(r.store, r.cfg.Poll)
+	keeper := &leaseKeeper{
+		relay: r, poll: poll, name: r.cfg.Name + "-" + randomHex(4),
+		changed: make(chan struct{}, 1), workers: map[int]*worker{},
+	}
+	sweep := &sweeper{store: r.store, pub: r.pub, log: r.cfg.Logger, wake: poll.stir, blocked: map[string]bool{}}
+	r.setHealth(keeper.health)
+	r.cfg.Logger.Info("relay started", "relay", keeper.name, "lanes", r.store.Meta().Lanes)
+	defer r.cfg.Logger.Info("relay stopped", "relay", keeper.name)
+
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	helpers.Go(func() { poll.run(ctx) })
+	helpers.Go(func() { sweep.run(ctx, keeper.lanes, min(sweepInterval, r.cfg.Retry.Max)) })
+	helpers.Go(func() {
+		until(ctx, sweep)
+		stop()
+	})
+	if waker, ok := r.store.(Waker); ok {
+		helpers.Go(func() { poll.watch(ctx, waker, r.cfg.Retry, r.cfg.Logger) })
+	}
+	if err := keeper.run(ctx); err != nil {
+		return fmt.Errorf("ferry: relay: %w", err)
+	}
+	return nil
+}
+
+// prepare returns nil when the publisher is ready, or ctx has ended.
+func (r *Relay) prepare(ctx context.Context, patient bool) error {
+	for failures := 1; ; failures++ {
+		err := r.pub.Prepare(ctx, r.store.Meta())
+		if err == nil || ctx.Err() != nil {
+			return nil
+		}
+		if !patient || errors.Is(err, ErrFatal) {
+			return fmt.Errorf("ferry: start relay: %w", err)
+		}
+		r.setHealth(func() error { return err })
+		r.cfg.Logger.Warn("cannot start yet; trying on", "error", err)
+		backoff.Sleep(ctx, backoff.Policy(r.cfg.Retry).Delay(failures))
+	}
+}

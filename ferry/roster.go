@@ -1,0 +1,94 @@
+package ferry
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+const leaseVersion = 1
+
+// leaseState is what a relay tells the others through [Lease.State].
+type leaseState struct {
+	Version int `json:"v"`
+
+	// Lanes maps each lane that the relay has to why it is stuck, or to "".
+	Lanes map[int]string `json:"lanes"`
+}
+
+// A roster is one reading of the live relays and the lanes that they list.
+type roster map[string]leaseState
+
+func readRoster(leases []Lease) (roster, error) {
+	r := make(roster, len(leases))
+	for _, l := range leases {
+		var state leaseState
+		err := json.Unmarshal(l.State, &state)
+		if state.Version > leaseVersion {
+			return nil, fmt.Errorf("lease of relay %q has version %d: %w", l.Relay, state.Version, ErrNewerFormat)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("lease of relay %q: %w", l.Relay, err)
+		}
+		r[l.Relay] = state
+	}
+	return r, nil
+}
+
+func (r roster) relays() []string { return slices.Sorted(maps.Keys(r)) }
+
+// holders returns the relays that list a lane. There is more than one only
+// for a moment, when two have reached for it at once; the first has it.
+func (r roster) holders(lane int) []string {
+	return slices.DeleteFunc(r.relays(), func(relay string) bool {
+		_, listed := r[relay].Lanes[lane]
+		return !listed
+	})
+}
+
+// owners returns each lane's relay, or "".
+func (r roster) owners(lanes int) []string {
+	owners := make([]string, lanes)
+	for relay, state := range r {
+		for lane := range state.Lanes {
+			if lane >= 0 && lane < lanes && (owners[lane] == "" || relay < owners[lane]) {
+				owners[lane] = relay
+			}
+		}
+	}
+	return owners
+}
+
+// plan returns the relay that each lane should have: shares that differ by at
+// most one, reached with the fewest moves. Every relay that reads the same
+// roster makes the same plan.
+func (r roster) plan(lanes int) []string {
+	plan := r.owners(lanes)
+	held := map[string]int{}
+	for _, owner := range plan {
+		held[owner]++
+	}
+	relays := r.relays()
+	slices.SortStableFunc(relays, func(a, b string) int { return cmp.Compare(held[b], held[a]) })
+	room := map[string]int{}
+	for i, relay := range relays {
+		if room[relay] = lanes / len(relays); i < lanes%len(relays) {
+			room[relay]++
+		}
+	}
+	for lane, owner := range plan {
+		if room[owner] > 0 {
+			room[owner]--
+		} else {
+			plan[lane] = ""
+		}
+	}
+	for _, relay := range r.relays() {
+		for ; room[relay] > 0; room[relay]-- {
+			plan[slices.Index(plan, "")] = relay
+		}
+	}
+	return plan
+}

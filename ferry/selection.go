@@ -1,0 +1,143 @@
+package ferry
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+)
+
+// A Selection picks letters. One of All, IDs and Topic must be set; IDs and
+// Topic together pick the letters that match both.
+type Selection struct {
+	// All picks every dead letter.
+	All bool
+
+	// IDs picks letters of any kind by their events' ids.
+	IDs []string
+
+	// Topic picks the dead letters of one topic.
+	Topic string
+
+	// Held makes All and Topic pick held and waiting letters too.
+	Held bool
+
+	// Progress, if set, is called by Redrive and Discard, on their own
+	// goroutine, with the number of letters moved so far.
+	Progress func(moved int)
+}
+
+// ListLetters yields the selected letters, lane by lane and oldest first. They
+// may lack Key, Value and Headers, unless they were selected by id. An error
+// ends the sequence; if an id matches nothing, the last one is [ErrInvalid].
+func ListLetters(ctx context.Context, store Store, sel Selection) iter.Seq2[Letter, error] {
+	return func(yield func(Letter, error) bool) {
+		if err := listLetters(ctx, store, sel, func(l Letter) bool { return yield(l, nil) }); err != nil {
+			yield(Letter{}, fmt.Errorf("ferry: list letters: %w", err))
+		}
+	}
+}
+
+func listLetters(ctx context.Context, store Store, sel Selection, yield func(Letter) bool) error {
+	m, err := sel.matcher()
+	if err != nil {
+		return err
+	}
+	for lane := range store.Meta().Lanes {
+		for page, err := range letterPages(ctx, store, lane) {
+			if err != nil {
+				return err
+			}
+			for _, l := range page {
+				if !m.match(l) {
+					continue
+				}
+				if len(sel.IDs) > 0 {
+					whole, err := store.Letters(ctx, LetterQuery{Lane: lane, After: l.Pos - 1, Limit: 1})
+					if err != nil {
+						return err
+					}
+					if len(whole) == 0 || whole[0].Pos != l.Pos {
+						continue // resolved in the meantime
+					}
+					l = whole[0]
+				}
+				if !yield(l) {
+					return nil
+				}
+			}
+		}
+	}
+	return m.unmatched()
+}
+
+// Redrive puts the selected letters back in the queue, with their ids, ahead of
+// their keys' newer events. The events held behind them follow. It returns how
+// many letters it selected, and is safe beside running relays and to repeat.
+// If an id matches nothing, the others are redriven and the error is [ErrInvalid].
+func Redrive(ctx context.Context, store Store, sel Selection) (int, error) {
+	n, err := resolveSelection(ctx, store, sel, false)
+	if err != nil {
+		return n, fmt.Errorf("ferry: redrive: %w", err)
+	}
+	return n, nil
+}
+
+// Discard deletes the selected letters for good, and lets the events held
+// behind them go on. In all else it is like [Redrive].
+func Discard(ctx context.Context, store Store, sel Selection) (int, error) {
+	n, err := resolveSelection(ctx, store, sel, true)
+	if err != nil {
+		return n, fmt.Errorf("ferry: discard: %w", err)
+	}
+	return n, nil
+}
+
+func resolveSelection(ctx context.Context, store Store, sel Selection, discard bool) (int, error) {
+	m, err := sel.matcher()
+	if err != nil {
+		return 0, err
+	}
+	r := resolver{store: store, choose: m.match, discard: discard, progress: sel.Progress}
+	if err := r.walk(ctx, allLanes(store)); err != nil {
+		return r.chosen, err
+	}
+	return r.chosen, m.unmatched()
+}
+
+type matcher struct {
+	Selection
+	seen map[string]bool // by id, for each of IDs
+}
+
+func (sel Selection) matcher() (*matcher, error) {
+	if narrowed := len(sel.IDs) > 0 || sel.Topic != ""; narrowed == sel.All {
+		return nil, fmt.Errorf("%w selection: choose either all letters, or some by id or topic", ErrInvalid)
+	}
+	m := &matcher{sel, make(map[string]bool, len(sel.IDs))}
+	for _, id := range sel.IDs {
+		m.seen[id] = false
+	}
+	return m, nil
+}
+
+func (m *matcher) match(l Letter) bool {
+	if m.Topic != "" && l.Topic != m.Topic {
+		return false
+	}
+	if len(m.IDs) == 0 {
+		return m.Held || l.Kind.Dead()
+	}
+	_, named := m.seen[l.ID]
+	if named {
+		m.seen[l.ID] = true
+	}
+	return named
+}
+
+func (m *matcher) unmatched() error {
+	if missing := slices.DeleteFunc(slices.Clone(m.IDs), func(id string) bool { return m.seen[id] }); len(missing) > 0 {
+		return fmt.Errorf("%w selection: no letter has the id %q", ErrInvalid, missing)
+	}
+	return nil
+}

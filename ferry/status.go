@@ -1,0 +1,99 @@
+package ferry
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Status is the state of an outbox at one moment.
+type Status struct {
+	Outbox Meta
+
+	// LaneStats are the totals of all lanes, and the oldest of their times.
+	LaneStats
+
+	// Relays names the live relays, in order.
+	Relays []string
+
+	Lanes []LaneStatus
+}
+
+// LaneStatus is the state of one lane.
+type LaneStatus struct {
+	Lane int
+	LaneStats
+
+	// Owner is the relay that has the lane, or "".
+	Owner string
+
+	// Stuck says why all or some of the lane's events are not moving, or is "".
+	Stuck string
+}
+
+// ReadStatus reports on an outbox from any process. It writes nothing, but it
+// counts the backlog, so call it every few seconds at most.
+func ReadStatus(ctx context.Context, store Store) (Status, error) {
+	status, err := readStatus(ctx, store)
+	if err != nil {
+		return Status{}, fmt.Errorf("ferry: status: %w", err)
+	}
+	return status, nil
+}
+
+func readStatus(ctx context.Context, store Store) (Status, error) {
+	leases, err := store.Lease(ctx, Lease{})
+	if err != nil {
+		return Status{}, err
+	}
+	roster, err := readRoster(leases)
+	if err != nil {
+		return Status{}, err
+	}
+	stats, err := store.Stats(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{Outbox: store.Meta(), Relays: roster.relays()}
+	for lane, owner := range roster.owners(len(stats)) {
+		l := LaneStatus{Lane: lane, LaneStats: stats[lane], Owner: owner, Stuck: roster[owner].Lanes[lane]}
+		switch {
+		case owner == "" && l.Pending > 0:
+			l.Stuck = "no relay has this lane"
+		case l.Stuck == "" && l.Held > 0:
+			if l.Stuck, err = whyHeld(ctx, store, lane); err != nil {
+				return Status{}, err
+			}
+		}
+		status.Lanes = append(status.Lanes, l)
+		status.Pending += l.Pending
+		status.Dead += l.Dead
+		status.Held += l.Held
+		status.Oldest = earlier(status.Oldest, l.Oldest)
+	}
+	return status, nil
+}
+
+// whyHeld describes the oldest letter that keeps events of the lane waiting.
+func whyHeld(ctx context.Context, store Store, lane int) (string, error) {
+	letters, err := store.Letters(ctx, LetterQuery{Lane: lane, Limit: 100, Brief: true})
+	if err != nil {
+		return "", err
+	}
+	for _, l := range letters {
+		if l.Kind == KindWaiting {
+			return "events wait for their topic: " + l.Reason, nil
+		}
+		if l.Kind.Dead() && l.Holds {
+			return fmt.Sprintf("dead letter %s holds its key: %s", l.ID, l.Reason), nil
+		}
+	}
+	return "some events are held", nil
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}

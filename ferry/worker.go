@@ -1,0 +1,123 @@
+package ferry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
+)
+
+// A lane that is fenced cloneFences times within cloneWindow, though its relay
+// has the lease, has a rival that the store does not know.
+const (
+	cloneFences = 3
+	cloneWindow = time.Minute
+)
+
+// A worker runs one tenure after another, for as long as its relay has the lane.
+type worker struct {
+	courier
+	term *term
+
+	ctx     context.Context // ends when the lane is gone
+	abandon context.CancelFunc
+	stop    context.Context // ends when the lane is to be handed over
+	finish  context.CancelFunc
+
+	mu       sync.Mutex
+	failures int
+	failure  error
+	fences   []time.Time
+}
+
+func (r *Relay) newWorker(t *term, lane int, poll *poller) *worker {
+	w := &worker{term: t}
+	w.courier = courier{
+		store: r.store, pub: r.pub, cfg: r.cfg, hooks: r.hooks,
+		lane:     LaneInfo{r.store.Meta().Name, lane},
+		size:     batchSizer{fixed: r.cfg.BatchSize},
+		await:    func(stop context.Context) { poll.await(stop, lane) },
+		progress: w.recovered,
+	}
+	w.ctx, w.abandon = context.WithCancel(t.ctx)
+	w.stop, w.finish = context.WithCancel(w.ctx)
+	return w
+}
+
+// handOver lets the worker finish its batch, within the stop timeout.
+func (w *worker) handOver() {
+	if w.stop.Err() != nil {
+		return
+	}
+	w.finish()
+	timer := time.AfterFunc(w.cfg.StopTimeout, w.abandon)
+	context.AfterFunc(w.ctx, func() { timer.Stop() })
+}
+
+func (w *worker) run() {
+	defer w.abandon()
+	log := w.cfg.Logger.With("lane", w.lane.Lane)
+	log.Debug("lane gained")
+	w.hooks.gained(w.lane)
+	defer w.hooks.lost(w.lane)
+	defer log.Debug("lane lost")
+
+	// A relay that wakes from a pause past its lease starts no tenure,
+	// which would fence the lane's new owner for nothing.
+	for w.term.live() && w.stop.Err() == nil {
+		err := w.tenure(w.ctx, w.stop)
+		if err == nil || (w.stop.Err() != nil && errors.Is(err, context.Canceled)) {
+			return
+		}
+		w.hooks.failed(w.lane, err)
+		if !w.term.live() || w.stop.Err() != nil {
+			log.Warn("standing down from a lane; its next owner settles the open batch", "error", err)
+			return
+		}
+		delay := backoff.Policy(w.cfg.Retry).Delay(w.failed(err))
+		log.Warn("lane failed; starting over", "error", w.trouble(), "in", delay.Round(time.Millisecond))
+		backoff.Sleep(w.stop, delay)
+	}
+}
+
+// failed records a failure, and returns how many to back off for.
+func (w *worker) failed(err error) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.failure = err
+	switch {
+	case errors.Is(err, ErrPoison):
+		return 1 // the search for the event at fault has moved on
+	case errors.Is(err, ErrFenced):
+		w.fences = append(w.fences, time.Now())
+	}
+	w.failures++
+	return max(w.failures, w.recentFences())
+}
+
+func (w *worker) recovered() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.failures, w.failure = 0, nil
+}
+
+// recentFences needs w.mu.
+func (w *worker) recentFences() int {
+	w.fences = slices.DeleteFunc(w.fences, func(at time.Time) bool { return time.Since(at) > cloneWindow })
+	return len(w.fences)
+}
+
+// trouble says why the lane is not working, or returns nil.
+func (w *worker) trouble() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.recentFences() >= cloneFences {
+		return fmt.Errorf("%w again and again with the lease held: a clone of this database probably shares the outbox id %s; run \"ferry migrate --new-id\" on the clone",
+			ErrFenced, w.store.Meta().ID)
+	}
+	return w.failure
+}
