@@ -1,0 +1,2 @@
+// Package conformance checks that a [ferry.Store] keeps its promises.
+package conformance
