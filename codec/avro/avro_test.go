@@ -1,0 +1,71 @@
+package avro_test
+
+import (
+	"fmt"
+	"log"
+	"testing"
+
+	"github.com/ferry-outbox/ferry-go/codec/avro"
+)
+
+type Order struct {
+	ID    string `avro:"id"`
+	Cents int64  `avro:"cents"`
+}
+
+func Example() {
+	c, err := avro.New[Order]("") // infer the schema
+	if err != nil {
+		log.Fatal(err)
+	}
+	data, _ := c.Append(nil, Order{ID: "o-1", Cents: 64})
+	order, _ := c.Decode(data)
+	fmt.Printf("%x %v\n", data, order)
+	// Output: 066f2d318001 {o-1 64}
+}
+
+func TestTheGivenSchemaOrdersTheFields(t *testing.T) {
+	c, err := avro.New[*Order](`{"type":"record","name":"Order","fields":[{"name":"cents","type":"int"},{"name":"id","type":"string"}]}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, err := c.Append([]byte("x"), &Order{ID: "a", Cents: -1})
+	if string(data) != "x\x01\x02a" || err != nil {
+		t.Fatalf("encoded %q, %v", data, err)
+	}
+	if got, err := c.Decode(data[1:]); err != nil || *got != (Order{ID: "a", Cents: -1}) {
+		t.Errorf("decoded %v, %v", got, err)
+	}
+	for _, bad := range []*Order{nil, {Cents: 1 << 40}} {
+		if got, err := c.Append([]byte("x"), bad); err == nil || string(got) != "x" {
+			t.Errorf("Append(%v) = %q, %v", bad, got, err)
+		}
+	}
+	for _, bad := range []string{"", "\x01\x04a", "\x01\x02a!"} {
+		if _, err := c.Decode([]byte(bad)); err == nil {
+			t.Errorf("%q was decoded", bad)
+		}
+	}
+}
+
+func TestDecodeDoesNotKeepItsInput(t *testing.T) {
+	c, err := avro.New[[]byte](`"bytes"`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	data := []byte("\x02a")
+	got, err := c.Decode(data)
+	clear(data)
+	if string(got) != "a" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestBadSchemasAreRefused(t *testing.T) {
+	if _, err := avro.New[Order](`{"type":"recrod"}`); err == nil {
+		t.Error("a misspelt type was accepted")
+	}
+	if _, err := avro.New[chan int](""); err == nil {
+		t.Error("a schema was inferred for a channel")
+	}
+}

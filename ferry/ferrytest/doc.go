@@ -1,0 +1,15 @@
+// Package ferrytest checks what the code under test has enqueued, with no
+// server.
+//
+// [New] makes an outbox in memory. After the code has run, one line asserts
+// on it:
+//
+//	ferrytest.Enqueued(t, store, orders, OrderPlaced{ID: "o-1"})
+//	ferrytest.NotEnqueued(t, store, refunds)
+//
+// [Events] and [Messages] return what is pending, for other checks.
+//
+// All of them see committed events only and leave them in place. They work on
+// real stores too, as long as no relay runs on the outbox, and they read up to
+// 9,999 events in each lane.
+package ferrytest
