@@ -67,40 +67,39 @@ func newObservers(hooks []Hooks, log *slog.Logger) observers {
 	return all
 }
 
-// notify passes arg to the hook that pick chooses from each observer.
-func notify[A any](all observers, pick func(Hooks) func(A), arg A) {
+func (all observers) gained(l LaneInfo) {
 	for _, o := range all {
-		if hook := pick(o.Hooks); hook != nil {
-			o.queue.Post(func() { hook(arg) })
-		}
+		hookq.Call(o.queue, o.OnLaneGained, l)
 	}
 }
 
-func (all observers) gained(l LaneInfo) {
-	notify(all, func(h Hooks) func(LaneInfo) { return h.OnLaneGained }, l)
-}
-
 func (all observers) lost(l LaneInfo) {
-	notify(all, func(h Hooks) func(LaneInfo) { return h.OnLaneLost }, l)
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnLaneLost, l)
+	}
 }
 
 func (all observers) claimed(b BatchInfo) {
-	notify(all, func(h Hooks) func(BatchInfo) { return h.OnClaimed }, b)
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnClaimed, b)
+	}
 }
 
 func (all observers) published(b BatchInfo) {
-	notify(all, func(h Hooks) func(BatchInfo) { return h.OnPublished }, b)
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnPublished, b)
+	}
 }
 
 func (all observers) dead(l Letter) {
-	notify(all, func(h Hooks) func(Letter) { return h.OnDead }, l)
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnDead, l)
+	}
 }
 
 func (all observers) failed(l LaneInfo, err error) {
 	for _, o := range all {
-		if o.OnError != nil {
-			o.queue.Post(func() { o.OnError(l, err) })
-		}
+		hookq.Call2(o.queue, o.OnError, l, err)
 	}
 }
 

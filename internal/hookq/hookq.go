@@ -89,3 +89,17 @@ func (q *Queue) next() func() {
 	q.waiting = q.waiting[1:]
 	return fn
 }
+
+// Call queues a call of hook, unless it is nil.
+func Call[A any](q *Queue, hook func(A), a A) {
+	if hook != nil {
+		q.Post(func() { hook(a) })
+	}
+}
+
+// Call2 is [Call] for a hook of two arguments.
+func Call2[A, B any](q *Queue, hook func(A, B), a A, b B) {
+	if hook != nil {
+		q.Post(func() { hook(a, b) })
+	}
+}

@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// base is what a Publisher and a Sender have in common: their settings, and one
+// client that asks the cluster questions and never produces.
+type base struct {
+	cluster Cluster
+	cfg     Config
+	hooks   observers
+	admin   *kgo.Client
+	topics  *topicCache
+}
+
+func newBase(cluster Cluster, cfg Config) (*base, error) {
+	if err := cluster.check(); err != nil {
+		return nil, err
+	}
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	admin, err := cluster.newClient()
+	if err != nil {
+		return nil, fail("make a client", err)
+	}
+	return &base{cluster, cfg, newObservers(cfg.Hooks, cfg.Logger), admin, newTopicCache(admin)}, nil
+}
+
+// checkStart checks that the cluster answers and the configured topics are writable.
+func (b *base) checkStart(ctx context.Context) error {
+	if err := b.cluster.ping(ctx, b.admin); err != nil {
+		return err
+	}
+	for _, topic := range b.cfg.Topics {
+		info, err := b.topics.refresh(ctx, topic)
+		if err != nil {
+			return err
+		}
+		if info.unavailable != nil {
+			return info.unavailable
+		}
+	}
+	return nil
+}
+
+func (b *base) close() {
+	b.admin.Close()
+	b.hooks.flush()
+}

@@ -1,0 +1,59 @@
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/ferry-outbox/ferry-go/internal/kafkax"
+)
+
+// A Cluster says how to reach Kafka.
+type Cluster struct {
+	// Brokers are host:port addresses to start from.
+	Brokers []string
+
+	// ClientID names the client in the brokers' logs and quotas.
+	// Empty means "ferry".
+	ClientID string
+
+	// TLS turns on TLS, and with a client certificate, mutual TLS.
+	TLS *tls.Config
+
+	// SASL is a mechanism from franz-go's pkg/sasl: plain, scram, oauth, or
+	// aws for MSK IAM.
+	SASL sasl.Mechanism
+
+	// Options are passed to every franz-go client. Those that would void a
+	// promise, such as a partitioner or a transactional id, are refused.
+	Options []kgo.Opt
+}
+
+func (c Cluster) newClient(opts ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(kafkax.Cluster(c).ClientOptions(opts...)...)
+}
+
+// adminTimeout bounds a request that carries no events.
+const adminTimeout = 15 * time.Second
+
+// ping tries each broker once, so it tells at once that none can be reached.
+func (c Cluster) ping(ctx context.Context, client *kgo.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	if err := client.Ping(ctx); err != nil {
+		return fail("connect to "+strings.Join(c.Brokers, ","), err)
+	}
+	return nil
+}
+
+func (c Cluster) check() error {
+	if err := kafkax.Cluster(c).Check(); err != nil {
+		return fmt.Errorf("kafka: %w", err)
+	}
+	return nil
+}

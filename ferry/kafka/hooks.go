@@ -1,0 +1,104 @@
+package kafka
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/hookq"
+)
+
+// Hooks observe a [Publisher] or a [Sender]. Any may be nil. They run as
+// [ferry.Hooks] do: in order, after the fact, on a goroutine of their own, and
+// unable to hold up or break a send.
+type Hooks struct {
+	// OnConnect runs when a producer has been initialised.
+	OnConnect func(ProducerInfo)
+
+	// OnDisconnect runs when that producer has been closed.
+	OnDisconnect func(ProducerInfo)
+
+	// OnPublish runs for each batch that landed whole.
+	OnPublish func(PublishInfo)
+
+	// OnError runs for each connect or send that failed.
+	OnError func(ProducerInfo, error)
+
+	// OnProducerFenced runs when another producer has taken the id, whether
+	// or not this one then recovers.
+	OnProducerFenced func(ProducerInfo, error)
+
+	// OnTransactionAbort runs for a transaction that is known not to commit.
+	OnTransactionAbort func(ProducerInfo, error)
+}
+
+// ProducerInfo names a producer.
+type ProducerInfo struct {
+	// TransactionalID is empty outside transactional mode.
+	TransactionalID string
+}
+
+// PublishInfo describes a batch that landed.
+type PublishInfo struct {
+	ProducerInfo
+
+	// Records does not count a relay's receipt.
+	Records int
+
+	Start, End time.Time
+}
+
+type observers []observer
+
+type observer struct {
+	Hooks
+	queue *hookq.Queue
+}
+
+func newObservers(hooks []Hooks, log *slog.Logger) observers {
+	all := make(observers, len(hooks))
+	for i, h := range hooks {
+		all[i] = observer{h, hookq.New(log)}
+	}
+	return all
+}
+
+func (all observers) connected(p ProducerInfo) {
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnConnect, p)
+	}
+}
+
+func (all observers) disconnected(p ProducerInfo) {
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnDisconnect, p)
+	}
+}
+
+func (all observers) published(p PublishInfo) {
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnPublish, p)
+	}
+}
+
+func (all observers) failed(p ProducerInfo, err error) {
+	for _, o := range all {
+		hookq.Call2(o.queue, o.OnError, p, err)
+		if errors.Is(err, ferry.ErrFenced) {
+			hookq.Call2(o.queue, o.OnProducerFenced, p, err)
+		}
+	}
+}
+
+func (all observers) aborted(p ProducerInfo, err error) {
+	for _, o := range all {
+		hookq.Call2(o.queue, o.OnTransactionAbort, p, err)
+	}
+}
+
+func (all observers) flush() {
+	for _, o := range all {
+		o.queue.Flush()
+	}
+}

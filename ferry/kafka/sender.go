@@ -1,0 +1,255 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/internal/topicname"
+)
+
+// A Sender publishes batches by itself, with no store and no relay. It connects
+// at its first use. It is safe for concurrent use, and sends one batch at a time.
+type Sender struct {
+	base    *base
+	closing context.Context
+	close   context.CancelFunc
+	closed  sync.Once
+
+	// turn is the lock on the fields below.
+	turn   chan struct{}
+	conn   *conn
+	last   connOptions // how to carry on from the last conn
+	fenced error       // set for good, unless the sender recovers from fences
+}
+
+// A Result is what became of one message.
+type Result struct {
+	// Partition and Offset say where it landed, if Err is nil.
+	Partition int32
+	Offset    int64
+
+	// Err is an [*Error]. If it matches [ferry.ErrUnknownOutcome], the
+	// message may have landed all the same.
+	Err error
+}
+
+// NewSender checks its arguments and returns a sender, without any I/O.
+func NewSender(cluster Cluster, cfg Config) (*Sender, error) {
+	if cfg.Transactional && !cfg.hasID() {
+		return nil, fmt.Errorf("kafka: %w config: a transactional Sender needs a TransactionalID or TransactionalIDFunc, stable and its own; see InstanceID", ferry.ErrInvalid)
+	}
+	b, err := newBase(cluster, cfg)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sender{base: b, turn: make(chan struct{}, 1)}
+	s.closing, s.close = context.WithCancel(context.Background())
+	return s, nil
+}
+
+// Close cuts short any send in progress and releases the connections.
+func (s *Sender) Close() {
+	s.closed.Do(func() {
+		s.close()
+		s.turn <- struct{}{}
+		s.disconnect()
+		<-s.turn
+		s.base.close()
+	})
+}
+
+// Ping connects if need be, which checks [Config.Topics], and then checks that
+// a broker answers.
+func (s *Sender) Ping(ctx context.Context) error {
+	if err := s.take(ctx, s.connect); err != nil {
+		return err
+	}
+	return s.base.cluster.ping(ctx, s.base.admin)
+}
+
+// SendBatch publishes messages, in order for each partition. It returns a result
+// for each, and the first failure among them.
+//
+// In transactional mode the batch is one Kafka transaction, so one failure fails
+// all. Otherwise each message stands or falls alone. A message's ID, Type and
+// Time become headers if they are set.
+func (s *Sender) SendBatch(ctx context.Context, msgs ...ferry.Message) ([]Result, error) {
+	results := make([]Result, len(msgs))
+	if len(msgs) == 0 {
+		return results, nil
+	}
+	err := s.take(ctx, func(ctx context.Context) error {
+		err := s.send(ctx, msgs, results)
+		if s.base.cfg.AutoRecoverFromFence && errors.Is(err, ferry.ErrFenced) && !errors.Is(err, ferry.ErrUnknownOutcome) {
+			clear(results)
+			err = s.send(ctx, msgs, results)
+		}
+		return err
+	})
+	var first error
+	for i := range results {
+		if err != nil {
+			results[i] = Result{Err: err}
+		}
+		if first == nil {
+			first = results[i].Err
+		}
+	}
+	return results, first
+}
+
+// take runs fn when it is the caller's turn.
+func (s *Sender) take(ctx context.Context, fn func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.closing, cancel)()
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+	}
+	switch {
+	case s.closing.Err() != nil:
+		return &Error{Kind: ferry.ErrFatal, Op: "send", Err: kgo.ErrClientClosed}
+	case ctx.Err() != nil:
+		return &Error{Kind: ferry.ErrBackpressure, Op: "wait for earlier batches", Err: ctx.Err()}
+	}
+	return fn(ctx)
+}
+
+// send returns an error that fails the whole batch, or fills in the results.
+func (s *Sender) send(ctx context.Context, msgs []ferry.Message, results []Result) error {
+	for _, m := range msgs {
+		if err := topicname.Check(m.Topic); err != nil {
+			return &Error{Kind: ferry.ErrPoison, Op: "send", Err: fmt.Errorf("%w message: %w", ferry.ErrInvalid, err)}
+		}
+	}
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	refusals, topics, err := s.base.topics.screen(ctx, msgs)
+	if err == nil && s.conn.adopt(topics) != nil {
+		s.disconnect()
+		if err := s.connect(ctx); err != nil {
+			return err
+		}
+		err = s.conn.adopt(topics)
+	}
+	if err == nil && len(refusals) > 0 && s.base.cfg.Transactional {
+		err = refusals[0].Err
+	}
+	if err != nil {
+		s.conn.failed(err)
+		return err
+	}
+
+	records := kafkax.Records(msgs)
+	if !s.base.cfg.Transactional {
+		s.sendEach(ctx, records, refusals, results)
+		return nil
+	}
+	committed, failure := s.conn.transact(ctx, records, len(records))
+	if failure != nil {
+		s.disconnect()
+		s.noteFence(failure)
+	}
+	if !committed {
+		return failure
+	}
+	for i, r := range records {
+		results[i] = Result{Partition: r.Partition, Offset: r.Offset}
+	}
+	return nil
+}
+
+func (s *Sender) sendEach(ctx context.Context, records []*kgo.Record, refusals []ferry.Refusal, results []Result) {
+	c, start := s.conn, time.Now()
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.SendTimeout)
+	defer cancel()
+	var failure error
+	for _, r := range refusals {
+		results[r.Index].Err, failure = r.Err, r.Err
+	}
+	unanswered := map[*kgo.Record]*Result{}
+	var sendable []*kgo.Record
+	for i, r := range records {
+		if results[i].Err == nil {
+			unanswered[r], sendable = &results[i], append(sendable, r)
+		}
+	}
+
+	spent := false
+	settle := func(r *kgo.Record, err error) {
+		if err == nil {
+			*unanswered[r] = Result{Partition: r.Partition, Offset: r.Offset}
+		} else {
+			e := failID("send", "", recordError(r, err))
+			if !isRefusal(err) {
+				e = e.unsure()
+			}
+			unanswered[r].Err, failure, spent = e, e, true
+		}
+		delete(unanswered, r)
+	}
+	if err := c.wire.produceEach(ctx, ctx, sendable, settle); err != nil {
+		for r := range unanswered {
+			settle(r, err)
+		}
+	}
+	if failure == nil {
+		c.hooks.published(PublishInfo{c.info, len(records), start, time.Now()})
+		return
+	}
+	if c.failed(failure); spent {
+		s.disconnect()
+	}
+}
+
+func (s *Sender) connect(ctx context.Context) error {
+	if s.conn != nil || s.fenced != nil {
+		return s.fenced
+	}
+	var o connOptions
+	err := s.base.checkStart(ctx)
+	if err == nil && s.base.cfg.Transactional {
+		if o.id, err = s.base.cfg.resolveID(ctx); o.id == s.last.id {
+			o = s.last
+		}
+	}
+	if err != nil {
+		s.base.hooks.failed(ProducerInfo{o.id}, err)
+		return err
+	}
+	s.conn, err = s.base.connect(ctx, o)
+	s.noteFence(err)
+	return err
+}
+
+// disconnect remembers who the producer was, so that reconnecting after an
+// outage does not take the id from a successor.
+func (s *Sender) disconnect() {
+	if s.conn == nil {
+		return
+	}
+	if w := s.conn.writer; w != nil {
+		s.last = connOptions{id: s.conn.info.TransactionalID, resume: new(w.Identity())}
+	}
+	s.conn.close()
+	s.conn = nil
+}
+
+func (s *Sender) noteFence(err error) {
+	if e, ok := errors.AsType[*Error](err); ok && errors.Is(e, ferry.ErrFenced) {
+		s.last.resume = nil
+		if !s.base.cfg.AutoRecoverFromFence {
+			s.fenced = &Error{Kind: e.Kind, Op: e.Op, Err: e.Err} // later batches are not even sent
+		}
+	}
+}

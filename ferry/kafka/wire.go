@@ -1,0 +1,113 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ferry-outbox/ferry-go/internal/txn"
+)
+
+// A wire is a franz-go client as package txn wants to see it.
+type wire struct {
+	client *kgo.Client
+
+	// endTxns counts the EndTxn requests that were written, even in part.
+	endTxns atomic.Int64
+}
+
+// OnBrokerWrite implements [kgo.HookBrokerWrite].
+func (w *wire) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key == kmsg.EndTxn.Int16() {
+		w.endTxns.Add(1)
+	}
+}
+
+func (w *wire) Identity(ctx context.Context) (txn.Identity, error) {
+	id, epoch, err := w.client.ProducerID(ctx)
+	return txn.Identity{ID: id, Epoch: epoch}, err
+}
+
+func (w *wire) Begin() error { return w.client.BeginTransaction() }
+
+func (w *wire) Commit(ctx context.Context) (int, error) {
+	before := w.endTxns.Load()
+	err := w.client.EndTransaction(ctx, kgo.TryCommit)
+	return int(w.endTxns.Load() - before), err
+}
+
+// Produce gives up on the unsent records as soon as one fails.
+func (w *wire) Produce(ctx context.Context, records []*kgo.Record, acked func(txn.Identity)) error {
+	unsent, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	var first error
+	err := w.produceEach(ctx, unsent, records, func(r *kgo.Record, err error) {
+		if err == nil {
+			acked(txn.Identity{ID: r.ProducerID, Epoch: r.ProducerEpoch})
+		} else if first == nil {
+			first = recordError(r, err)
+			giveUp()
+		}
+	})
+	if first != nil {
+		return first
+	}
+	return err
+}
+
+// produceEach buffers all the records before it sends any, so that when one
+// fails, the later ones of its partition fail with it instead of passing it.
+// It calls done for each, one at a time and never after it has returned; if
+// ctx ends first, some are left out.
+func (w *wire) produceEach(ctx, unsent context.Context, records []*kgo.Record, done func(*kgo.Record, error)) error {
+	var mu sync.Mutex
+	left := len(records)
+	promise := func(r *kgo.Record, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if left > 0 {
+			left--
+			done(r, err)
+		}
+	}
+	for _, r := range records {
+		w.client.Produce(unsent, r, promise)
+	}
+	err := w.client.Flush(ctx)
+
+	mu.Lock()
+	defer mu.Unlock()
+	if left == 0 {
+		return nil
+	}
+	left = 0
+	if err == nil {
+		err = errors.New("records were left without an answer")
+	}
+	return err
+}
+
+func recordError(r *kgo.Record, err error) error {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return fmt.Errorf("the right Write on topic %q is missing: %w", r.Topic, err)
+	}
+	return fmt.Errorf("topic %q: %w", r.Topic, err)
+}
+
+// keyPartitioner places keys as the Java client does. Records for the topic
+// that it names keep the partition they were given.
+type keyPartitioner struct{ manual string }
+
+func (p keyPartitioner) ForTopic(topic string) kgo.TopicPartitioner {
+	if topic == p.manual {
+		return kgo.ManualPartitioner().ForTopic(topic)
+	}
+	return kgo.StickyKeyPartitioner(nil).ForTopic(topic)
+}
