@@ -1,0 +1,174 @@
+package mongo
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// Claim implements [ferry.Store].
+//
+// One that follows this Store's previous Claim of the lane takes four round
+// trips: delete, read, swap the token, commit.
+func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
+	claimed, err := s.claim(ctx, c)
+	if err != nil {
+		return ferry.Claimed{}, failed(fmt.Sprintf("claim lane %d of", c.Lane), s.meta.Name, err)
+	}
+	return claimed, nil
+}
+
+func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed, err error) {
+	if err := s.checkLane(c.Lane); err != nil {
+		return claimed, err
+	}
+	last := s.lanes[c.Lane].swapLast(nil)
+	var next lastClaim
+	err = s.transactOnLane(ctx, c.Lane, func(ctx context.Context) (err error) {
+		if last != nil && last.doc.Token == c.Prev {
+			next, last = *last, nil // saveLane finds out if it is still true
+		} else if next.doc, err = s.lockLane(ctx, c.Lane); err != nil {
+			return err
+		}
+		if next.doc.Token != c.Prev {
+			return ferry.ErrConflict
+		}
+		if err := s.settle(ctx, c, &next.doc); err != nil {
+			return err
+		}
+		if claimed, err = s.pick(ctx, c, &next); err != nil {
+			return err
+		}
+		next.doc.Token, next.doc.Writer, next.doc.Positions = c.Token, c.Writer, packPositions(claimed.Rows)
+		return s.saveLane(ctx, c.Lane, c.Prev, &next.doc)
+	})
+	if err == nil {
+		s.lanes[c.Lane].swapLast(&next)
+	}
+	return claimed, err
+}
+
+// settle takes steps 2 and 3 of a claim.
+func (s *Store) settle(ctx context.Context, c ferry.Claim, doc *laneDoc) error {
+	if open := doc.positions(); c.Landed && len(open) > 0 {
+		if _, err := s.events.DeleteMany(ctx, at(inQueue(c.Lane), open), options.DeleteMany().SetHint(queueIndex)); err != nil {
+			return err
+		}
+	}
+	if len(c.Bury) > 0 {
+		burials := make([]driver.WriteModel, len(c.Bury))
+		for i, b := range c.Bury {
+			burials[i] = setAside(c.Lane, []uint64{b.Pos}, b.Cause)
+			doc.Holding = doc.Holding || b.Holds
+		}
+		if _, err := s.events.BulkWrite(ctx, burials); err != nil {
+			return err
+		}
+	}
+	added, err := s.encode(c.Add)
+	if err != nil {
+		return err
+	}
+	return s.insert(ctx, added)
+}
+
+// pick takes steps 4 and 5 of a claim. Rows are held before any is read whole,
+// so that the payloads of held rows never travel.
+func (s *Store) pick(ctx context.Context, c ferry.Claim, last *lastClaim) (claimed ferry.Claimed, err error) {
+	if last.doc.Holding && c.MaxRows > 0 {
+		if claimed.Held, err = s.hold(ctx, c); err != nil {
+			return claimed, err
+		}
+	}
+	limit := c.MaxRows - claimed.Held
+	if limit <= 0 {
+		return claimed, nil
+	}
+	// The server cannot stop at MaxBytes, so ask for little more than fitted
+	// last time, and for the rest only if there is room.
+	page := limit
+	if last.fit > 0 {
+		page = min(limit, last.fit+last.fit/8+1)
+	}
+	cursor, err := s.events.Find(ctx, inQueue(c.Lane), inOrder(limit).SetBatchSize(int32(page)))
+	if err != nil {
+		return claimed, err
+	}
+	defer cursor.Close(ctx)
+	cursor.SetBatchSize(int32(limit))
+
+	last.fit = 0
+	claimed.Rows = make([]ferry.Row, 0, cursor.RemainingBatchLength())
+	for size := 0; cursor.Next(ctx); {
+		event, err := decodeEvent(bytes.Clone(cursor.Current))
+		if err != nil {
+			return claimed, err
+		}
+		if size += event.Size(); size > c.MaxBytes && len(claimed.Rows) > 0 {
+			last.fit = len(claimed.Rows)
+			break
+		}
+		claimed.Rows = append(claimed.Rows, event.Row)
+	}
+	return claimed, cursor.Err()
+}
+
+func inOrder(limit int) *options.FindOptionsBuilder {
+	return options.Find().SetHint(queueIndex).SetSort(byPosition).SetLimit(int64(limit))
+}
+
+// hold moves those of the queue's first rows that are held to the letters.
+func (s *Store) hold(ctx context.Context, c ferry.Claim) (int, error) {
+	first, err := all[placed](ctx, func() (*driver.Cursor, error) {
+		return s.events.Find(ctx, inQueue(c.Lane), inOrder(c.MaxRows).SetBatchSize(int32(c.MaxRows)).SetProjection(bson.M{"group": 1, "pos": 1}))
+	})
+	if err != nil || len(first) == 0 {
+		return 0, err
+	}
+	rows, groups := make([]ferry.Row, len(first)), make([]int64, len(first))
+	for i, p := range first {
+		rows[i], groups[i] = ferry.Row{Pos: position(p.Pos), Group: p.Group}, p.Group
+	}
+	holds, err := s.holds(ctx, c.Lane, groups)
+	if err != nil {
+		return 0, err
+	}
+	_, held := c.Pick(rows, holds)
+	if len(held) == 0 {
+		return 0, nil
+	}
+	positions := make([]uint64, len(held))
+	for i, row := range held {
+		positions[i] = row.Pos
+	}
+	_, err = s.events.BulkWrite(ctx, []driver.WriteModel{setAside(c.Lane, positions, c.Hold)})
+	return len(held), err
+}
+
+type placed struct {
+	Group int64          `bson:"group"`
+	Pos   bson.Timestamp `bson:"pos"`
+}
+
+// holds returns the position of the first letter that holds each group. In this
+// form the server reads one index entry a group, however many letters it has.
+func (s *Store) holds(ctx context.Context, lane int, groups []int64) (map[int64]uint64, error) {
+	firsts, err := all[placed](ctx, func() (*driver.Cursor, error) {
+		return s.events.Aggregate(ctx, bson.A{
+			bson.M{"$match": bson.M{"holds": true, "lane": lane, "group": bson.M{"$in": groups}}},
+			bson.M{"$sort": bson.D{{Key: "group", Value: 1}, {Key: "pos", Value: 1}}},
+			bson.M{"$group": bson.M{"_id": "$group", "group": bson.M{"$first": "$group"}, "pos": bson.M{"$first": "$pos"}}},
+		})
+	})
+	holds := make(map[int64]uint64, len(firsts))
+	for _, p := range firsts {
+		holds[p.Group] = position(p.Pos)
+	}
+	return holds, err
+}

@@ -1,0 +1,160 @@
+package mongo
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// The values of an event's "state".
+const (
+	statePending = "pending"
+	stateDead    = "dead"
+	stateHeld    = "held"
+)
+
+// maxDocumentBytes leaves room under MongoDB's 16 MiB for a letter's cause.
+const maxDocumentBytes = 15 << 20
+
+// encodeEvent builds a row's document. It and decodeEvent do without
+// reflection because every event passes through both.
+func encodeEvent(row ferry.Row) (bson.Raw, error) {
+	const overhead = 192
+	size := row.Size() + len(row.ID) + len(row.Type) + len(row.Topic) + len(row.Fields.JSON) + overhead
+	start, doc := bsoncore.AppendDocumentStart(make([]byte, 0, size))
+	doc = bsoncore.AppendObjectIDElement(doc, "_id", bson.NewObjectID())
+	doc = bsoncore.AppendTimestampElement(doc, "pos", 0, 0) // the server fills it from the cluster time
+	doc = bsoncore.AppendStringElement(doc, "state", statePending)
+	doc = bsoncore.AppendInt32Element(doc, "lane", int32(row.Lane))
+	doc = bsoncore.AppendInt64Element(doc, "group", row.Group)
+	doc = bsoncore.AppendStringElement(doc, "id", row.ID)
+	doc = bsoncore.AppendStringElement(doc, "type", row.Type)
+	doc = bsoncore.AppendStringElement(doc, "topic", row.Topic)
+	doc = appendBytes(doc, "key", row.Key)
+	doc = appendBytes(doc, "value", row.Value)
+	doc = appendBytes(doc, "headers", row.Headers)
+	doc = bsoncore.AppendDateTimeElement(doc, "time", row.Time.UnixMilli())
+	if len(row.Fields.JSON) > 0 {
+		var err error
+		if doc, err = appendFields(doc, row.Fields.JSON); err != nil {
+			return nil, fmt.Errorf("%w fields of event %q: %w", ferry.ErrInvalid, row.ID, err)
+		}
+	}
+	if len(doc) > maxDocumentBytes {
+		return nil, fmt.Errorf("event %q is %w: with its fields it takes %d bytes, and the limit is %d", row.ID, ferry.ErrTooLarge, len(doc), maxDocumentBytes)
+	}
+	return bsoncore.AppendDocumentEnd(doc, start)
+}
+
+func appendBytes(doc []byte, key string, b []byte) []byte {
+	if b == nil {
+		return bsoncore.AppendNullElement(doc, key)
+	}
+	return bsoncore.AppendBinaryElement(doc, key, bson.TypeBinaryGeneric, b)
+}
+
+var errDamaged = errors.New("a document among the events was not written by Ferry")
+
+// decodeEvent reads what a query kept of a document. The result shares its
+// memory.
+func decodeEvent(doc bson.Raw) (ferry.Letter, error) {
+	var l ferry.Letter
+	for rest := []byte(doc[4 : len(doc)-1]); len(rest) > 0; {
+		element, after, ok := bsoncore.ReadElement(rest)
+		if !ok || !decodeMember(&l, element) {
+			return l, fmt.Errorf("%w: see _id %v", errDamaged, doc.Lookup("_id"))
+		}
+		rest = after
+	}
+	return l, nil
+}
+
+func decodeMember(l *ferry.Letter, element bsoncore.Element) (ok bool) {
+	v := element.Value()
+	switch string(element.KeyBytes()) {
+	case "pos":
+		var t bson.Timestamp
+		t.T, t.I, ok = v.TimestampOK()
+		l.Pos = position(t)
+	case "lane":
+		var lane int64
+		lane, ok = v.AsInt64OK()
+		l.Lane = int(lane)
+	case "group":
+		l.Group, ok = v.AsInt64OK()
+	case "id":
+		l.ID, ok = v.StringValueOK()
+	case "type":
+		l.Type, ok = v.StringValueOK()
+	case "topic":
+		l.Topic, ok = v.StringValueOK()
+	case "key":
+		l.Key, ok = decodeBytes(v)
+	case "value":
+		l.Value, ok = decodeBytes(v)
+	case "headers":
+		l.Headers, ok = decodeBytes(v)
+	case "time":
+		var ms int64
+		ms, ok = v.DateTimeOK()
+		l.Time = time.UnixMilli(ms).UTC()
+	case "holds":
+		l.Holds, ok = v.BooleanOK()
+	case "cause":
+		var c causeDoc
+		ok = v.Type == bsoncore.TypeEmbeddedDocument && bson.Unmarshal(v.Data, &c) == nil
+		l.Kind, l.Reason, l.At = c.Kind, c.Reason, c.At
+	default:
+		return true
+	}
+	return ok
+}
+
+func decodeBytes(v bsoncore.Value) ([]byte, bool) {
+	if v.Type == bsoncore.TypeNull {
+		return nil, true
+	}
+	_, b, ok := v.BinaryOK()
+	return b[:len(b):len(b)], ok
+}
+
+type causeDoc struct {
+	Kind   ferry.LetterKind `bson:"kind"`
+	Reason string           `bson:"reason"`
+	At     time.Time        `bson:"at"`
+}
+
+func position(t bson.Timestamp) uint64 { return uint64(t.T)<<32 | uint64(t.I) }
+
+func timestamp(pos uint64) bson.Timestamp {
+	return bson.Timestamp{T: uint32(pos >> 32), I: uint32(pos)}
+}
+
+func timestamps(positions []uint64) []bson.Timestamp {
+	list := make([]bson.Timestamp, len(positions))
+	for i, pos := range positions {
+		list[i] = timestamp(pos)
+	}
+	return list
+}
+
+// inQueue matches a lane's pending events.
+func inQueue(lane int) bson.M { return bson.M{"state": statePending, "lane": lane} }
+
+// inLetters matches a lane's letters.
+func inLetters(lane int) bson.M {
+	return bson.M{"state": bson.M{"$in": bson.A{stateDead, stateHeld}}, "lane": lane}
+}
+
+// at narrows a filter to some positions.
+func at(filter bson.M, positions []uint64) bson.M {
+	filter["pos"] = bson.M{"$in": timestamps(positions)}
+	return filter
+}
+
+var byPosition = bson.D{{Key: "pos", Value: 1}}

@@ -1,0 +1,106 @@
+package mongo
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"strconv"
+	"sync"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// A laneDoc records a lane's open batch. Every Claim and Resolve writes it, so
+// any two of them conflict. The first of them creates it.
+type laneDoc struct {
+	Revision  int64  `bson:"revision"`
+	Token     string `bson:"token"`
+	Writer    string `bson:"writer"`
+	Positions []byte `bson:"positions"` // eight bytes each, big-endian
+	Holding   bool   `bson:"holding"`   // whether any letter holds its group
+}
+
+func laneID(lane int) string { return "lane/" + strconv.Itoa(lane) }
+
+func (d laneDoc) positions() []uint64 {
+	var positions []uint64
+	for b := d.Positions; len(b) >= 8; b = b[8:] {
+		positions = append(positions, binary.BigEndian.Uint64(b))
+	}
+	return positions
+}
+
+func packPositions(rows []ferry.Row) []byte {
+	b := make([]byte, 0, 8*len(rows))
+	for _, row := range rows {
+		b = binary.BigEndian.AppendUint64(b, row.Pos)
+	}
+	return b
+}
+
+// A lane is what this process keeps between a lane's transactions. It saves
+// work; no promise rests on it.
+type lane struct {
+	mu       sync.Mutex
+	last     *lastClaim
+	sessions []*laneSession // idle
+}
+
+// A lastClaim is what a Claim left for the next.
+type lastClaim struct {
+	doc laneDoc
+	fit int // how many rows filled MaxBytes; zero if they did not
+}
+
+// swapLast replaces the lane's last claim and returns the one before.
+func (l *lane) swapLast(next *lastClaim) *lastClaim {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	last := l.last
+	l.last = next
+	return last
+}
+
+// lockLane reads a lane's document by writing it, so that other transactions
+// on the lane fail until this one ends.
+func (s *Store) lockLane(ctx context.Context, lane int) (laneDoc, error) {
+	var doc laneDoc
+	update := bson.M{"$inc": bson.M{"revision": int64(1)}, "$setOnInsert": bson.M{"token": ""}}
+	err := s.state.FindOneAndUpdate(ctx, bson.M{"_id": laneID(lane)}, update,
+		options.FindOneAndUpdate().SetUpsert(true).SetReturnDocument(options.After)).Decode(&doc)
+	return doc, err
+}
+
+// errOutdated ends a transaction that began from an old copy of the lane's
+// document.
+var errOutdated = errors.New("the lane has changed")
+
+// saveLane writes the next revision of doc, if the lane is still at doc's and
+// has the token prev. A restore or a rollback can repeat a revision; it cannot
+// repeat a token.
+func (s *Store) saveLane(ctx context.Context, lane int, prev string, doc *laneDoc) error {
+	filter := bson.M{"_id": laneID(lane), "revision": doc.Revision, "token": prev}
+	doc.Revision++
+	result, err := s.state.ReplaceOne(ctx, filter, doc)
+	if err == nil && result.MatchedCount == 0 {
+		return errOutdated
+	}
+	return err
+}
+
+// Load implements [ferry.Store].
+func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
+	var doc laneDoc
+	err := s.checkLane(lane)
+	if err == nil {
+		err = s.state.FindOne(withoutSession(ctx), bson.M{"_id": laneID(lane)}).Decode(&doc)
+	}
+	if err != nil && !errors.Is(err, driver.ErrNoDocuments) {
+		return ferry.Batch{}, failed("load a batch of", s.meta.Name, err)
+	}
+	return ferry.Batch{Token: doc.Token, Writer: doc.Writer, Positions: doc.positions()}, nil
+}

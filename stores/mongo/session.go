@@ -1,0 +1,154 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+)
+
+// A process that freezes or dies inside a transaction keeps its documents
+// locked until the server's transaction lifetime is over, a minute by default.
+// So a lane's transactions run on sessions that are listed in the outbox, and
+// whoever is kept waiting kills the others. That is always safe: a killed
+// transaction is aborted whole.
+const (
+	// firstPatience is how long conflicts may last before the first kill. It
+	// doubles with each, so that two slow transactions do not kill each other
+	// for ever.
+	firstPatience = 500 * time.Millisecond
+
+	// retryLimit ends the retries of a caller who set no deadline.
+	retryLimit = 2 * time.Minute
+
+	// abortLimit bounds the wait for an abort, after the caller has given up.
+	abortLimit = time.Second
+
+	listingLife    = time.Hour
+	listingRenewal = listingLife / 4
+)
+
+// A laneSession runs the transactions of one lane. It is never ended: the
+// driver would then lend its id to the application, whose transaction might be
+// killed in its stead. The server forgets idle sessions by itself.
+type laneSession struct {
+	*driver.Session
+	listed time.Time
+}
+
+func (ls *laneSession) listingID() string {
+	return fmt.Sprintf("session/%x", ls.ID().Lookup("id").Value)
+}
+
+func (s *Store) takeSession(lane int) (*laneSession, error) {
+	l := &s.lanes[lane]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if n := len(l.sessions); n > 0 {
+		session := l.sessions[n-1]
+		l.sessions = l.sessions[:n-1]
+		return session, nil
+	}
+	session, err := s.state.Database().Client().StartSession()
+	return &laneSession{Session: session}, err
+}
+
+func (s *Store) returnSession(lane int, session *laneSession) {
+	l := &s.lanes[lane]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sessions = append(l.sessions, session)
+}
+
+// list tells other processes about the session.
+func (s *Store) list(ctx context.Context, lane int, session *laneSession) error {
+	if time.Since(session.listed) < listingRenewal {
+		return nil
+	}
+	listing := bson.M{"lane": lane, "session": session.ID(), "expires": fromNow(listingLife)}
+	_, err := s.state.UpdateByID(ctx, session.listingID(), bson.A{bson.M{"$set": listing}}, options.UpdateOne().SetUpsert(true))
+	if err == nil {
+		session.listed = time.Now()
+	}
+	return err
+}
+
+// killOthers aborts the lane's transactions on all sessions but own. The server
+// lets every user do that to the same user's sessions.
+func (s *Store) killOthers(ctx context.Context, lane int, own *laneSession) error {
+	type listing struct {
+		Session bson.Raw `bson:"session"`
+	}
+	listings, err := all[listing](ctx, func() (*driver.Cursor, error) {
+		return s.state.Find(ctx, bson.M{"lane": lane, "session": bson.M{"$exists": true}, "_id": bson.M{"$ne": own.listingID()}})
+	})
+	if err != nil || len(listings) == 0 {
+		return err // to the server, an empty list means all of the user's sessions
+	}
+	sessions := make([]bson.Raw, len(listings))
+	for i, l := range listings {
+		sessions[i] = l.Session
+	}
+	return s.state.Database().Client().Database("admin").RunCommand(ctx, bson.D{{Key: "killSessions", Value: sessions}}).Err()
+}
+
+// transactOnLane runs fn in a transaction, again if that certainly had no
+// effect. A commit whose outcome is unknown is an error.
+func (s *Store) transactOnLane(ctx context.Context, lane int, fn func(context.Context) error) error {
+	if err := s.checkLane(lane); err != nil {
+		return err
+	}
+	ctx = withoutSession(ctx)
+	session, err := s.takeSession(lane)
+	if err != nil {
+		return err
+	}
+	defer s.returnSession(lane, session)
+	if err := s.list(ctx, lane, session); err != nil {
+		return err
+	}
+
+	var killErr error
+	start, patience := time.Now(), firstPatience
+	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
+		err := session.attempt(ctx, fn)
+		if !errors.Is(err, errOutdated) && !hasLabel(err, "TransientTransactionError") {
+			return err
+		}
+		if time.Since(start) > retryLimit {
+			return errors.Join(err, killErr)
+		}
+		if hasCode(err, codeWriteConflict) && time.Since(start) > patience {
+			killErr = s.killOthers(ctx, lane, session)
+			patience = 2 * time.Since(start)
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(ctx.Err(), err, killErr)
+		case <-time.After(rand.N(pause)):
+		}
+	}
+}
+
+// attempt is Session.WithTransaction without its commit, which ignores the
+// caller's deadline and may be retried for two minutes.
+func (ls *laneSession) attempt(ctx context.Context, fn func(context.Context) error) error {
+	if err := ls.StartTransaction(durable()); err != nil {
+		return err
+	}
+	err := fn(driver.NewSessionContext(ctx, ls.Session))
+	if err == nil {
+		err = ls.CommitTransaction(ctx)
+	}
+	if ls.TransactionRunning() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortLimit)
+		defer cancel()
+		_ = ls.AbortTransaction(ctx) // if it fails, the session's next transaction or a kill does the same
+	}
+	return err
+}

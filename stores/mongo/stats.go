@@ -1,0 +1,82 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// Ready implements [ferry.Store]. It reads one index entry a lane.
+func (s *Store) Ready(ctx context.Context) ([]int, error) {
+	var lanes []int
+	result := s.events.Distinct(withoutSession(ctx), "lane", bson.M{"state": statePending})
+	if err := result.Err(); err != nil {
+		return nil, failed("poll", s.meta.Name, err)
+	}
+	if err := result.Decode(&lanes); err != nil {
+		return nil, failed("poll", s.meta.Name, err)
+	}
+	slices.Sort(lanes)
+	return slices.DeleteFunc(lanes, func(lane int) bool { return s.checkLane(lane) != nil }), nil
+}
+
+// Stats implements [ferry.Store]. It reads an index entry for every event.
+func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
+	stats, err := s.stats(withoutSession(ctx))
+	return stats, failed("count the events of", s.meta.Name, err)
+}
+
+func (s *Store) stats(ctx context.Context) ([]ferry.LaneStats, error) {
+	type count struct {
+		Of struct {
+			State string `bson:"state"`
+			Lane  int    `bson:"lane"`
+		} `bson:"_id"`
+		N int `bson:"n"`
+	}
+	counts, err := all[count](ctx, func() (*driver.Cursor, error) {
+		group := bson.M{"_id": bson.M{"state": "$state", "lane": "$lane"}, "n": bson.M{"$sum": 1}}
+		return s.events.Aggregate(ctx, bson.A{bson.M{"$group": group}}, options.Aggregate().SetHint(queueIndex))
+	})
+	if err != nil {
+		return nil, err
+	}
+	stats := make([]ferry.LaneStats, s.meta.Lanes)
+	for _, c := range counts {
+		if s.checkLane(c.Of.Lane) != nil {
+			continue
+		}
+		switch lane := &stats[c.Of.Lane]; c.Of.State {
+		case stateDead:
+			lane.Dead = c.N
+		case stateHeld:
+			lane.Held = c.N
+		case statePending:
+			oldest, err := s.oldest(ctx, c.Of.Lane)
+			if errors.Is(err, driver.ErrNoDocuments) {
+				continue // drained since it was counted
+			} else if err != nil {
+				return nil, err
+			}
+			lane.Pending, lane.Oldest = c.N, oldest
+		}
+	}
+	return stats, nil
+}
+
+// oldest returns the time of the first row in a lane's queue.
+func (s *Store) oldest(ctx context.Context, lane int) (time.Time, error) {
+	raw, err := s.events.FindOne(ctx, inQueue(lane), options.FindOne().SetHint(queueIndex).SetSort(byPosition).SetProjection(bson.M{"time": 1})).Raw()
+	if err != nil {
+		return time.Time{}, err
+	}
+	first, err := decodeEvent(raw)
+	return first.Time, err
+}

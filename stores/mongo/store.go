@@ -1,0 +1,144 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/wake"
+)
+
+// Config holds an outbox's settings.
+type Config struct {
+	// Lanes is how many batches may be open at once. It is fixed when the
+	// outbox is created. Zero means the stored number, or 8 for a new outbox.
+	Lanes int
+
+	// Validator is a query, such as a $jsonSchema, that every new event with
+	// a "fields" subdocument must match. [Migrate] installs it. Nil keeps the
+	// installed validator, and an empty document removes it.
+	Validator bson.D
+
+	// Indexes are further indexes on the events, for the application's own
+	// queries. [Migrate] creates those that are missing and drops none.
+	Indexes []driver.IndexModel
+}
+
+// A Store is an outbox in MongoDB. It is a [ferry.Store], a [ferry.Waker] and
+// a [ferry.Diagnoser], and is safe for concurrent use.
+type Store struct {
+	meta   ferry.Meta
+	events *driver.Collection // the queues and the letters
+	state  *driver.Collection // identity, open batches, leases and sessions
+	lanes  []lane
+	signal wake.Signal
+}
+
+// Open returns the outbox that [Migrate] made. The caller keeps db's client
+// connected for as long as the Store is in use.
+//
+// The error matches [ferry.ErrNotMigrated] or [ferry.ErrNewerFormat] if the
+// outbox is missing or of another format.
+func Open(ctx context.Context, db *driver.Database, name string, cfg Config) (*Store, error) {
+	ctx = withoutSession(ctx)
+	s, err := newStore(ctx, db, name, cfg)
+	if err != nil {
+		return nil, failed("open", name, err)
+	}
+	stored, err := readIdentity(ctx, s.state)
+	if err == nil {
+		err = stored.checkLanes(cfg.Lanes)
+	}
+	if err != nil {
+		return nil, failed("open", name, err)
+	}
+	s.meta.ID, s.meta.Lanes = stored.ID, stored.Lanes
+	s.lanes = make([]lane, stored.Lanes)
+	return s, nil
+}
+
+// newStore checks the arguments and the server. The result has the identity
+// that a new outbox would get.
+func newStore(ctx context.Context, db *driver.Database, name string, cfg Config) (*Store, error) {
+	meta, err := ferry.NewMeta(name, cfg.Lanes)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := checkServer(ctx, db); err != nil {
+		return nil, err
+	}
+	return &Store{meta: meta, events: collection(db, name, "events"), state: collection(db, name, "state")}, nil
+}
+
+// collection sets aside the client's preferences, which must change neither
+// what is stored nor where it is read from.
+func collection(db *driver.Database, name, part string) *driver.Collection {
+	return db.Collection("ferry."+name+"."+part, options.Collection().
+		SetReadPreference(readpref.Primary()).
+		SetReadConcern(readconcern.Local()).
+		SetWriteConcern(writeconcern.Majority()).
+		SetRegistry(registry).
+		SetBSONOptions(&options.BSONOptions{}))
+}
+
+var registry = bson.NewRegistry()
+
+// durable are the options of every transaction that this package starts.
+// Under a weaker read concern a scan could return a row without one that was
+// committed before it.
+func durable() *options.TransactionOptionsBuilder {
+	return options.Transaction().
+		SetReadPreference(readpref.Primary()).
+		SetReadConcern(readconcern.Snapshot()).
+		SetWriteConcern(writeconcern.Majority())
+}
+
+// withoutSession keeps an operation out of the transaction that ctx may carry.
+func withoutSession(ctx context.Context) context.Context {
+	if driver.SessionFromContext(ctx) == nil {
+		return ctx
+	}
+	return driver.NewSessionContext(ctx, nil)
+}
+
+// Meta implements [ferry.Store].
+func (s *Store) Meta() ferry.Meta { return s.meta }
+
+func (s *Store) checkLane(lane int) error {
+	if lane < 0 || lane >= s.meta.Lanes {
+		return fmt.Errorf("%w lane %d: the outbox has %d", ferry.ErrInvalid, lane, s.meta.Lanes)
+	}
+	return nil
+}
+
+// failed names the operation in err, unless err is nil.
+func failed(op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("mongo: %s %.60q: %w", op, name, err)
+}
+
+// The server's error codes.
+const (
+	codeNamespaceExists = 48
+	codeWriteConflict   = 112
+)
+
+func hasCode(err error, code int) bool {
+	server, ok := errors.AsType[driver.ServerError](err)
+	return ok && server.HasErrorCode(code)
+}
+
+func hasLabel(err error, label string) bool {
+	labeled, ok := errors.AsType[driver.LabeledError](err)
+	return ok && labeled.HasErrorLabel(label)
+}

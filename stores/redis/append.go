@@ -1,0 +1,113 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"regexp"
+	"runtime"
+	"sync"
+
+	driver "github.com/redis/go-redis/v9"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// Tx returns the appender that enqueues inside pipe, which comes from
+// TxPipeline or TxPipelined, with or without Watch. A plain pipeline is refused
+// with [ferry.ErrInvalid].
+//
+// An enqueue only adds commands to pipe: the server's verdict is the error of
+// its Exec. go-redis does not send such a transaction a second time when the
+// reply is lost, which would repeat the events.
+func (s *Store) Tx(pipe driver.Pipeliner) ferry.Appender { return txAppender{s, pipe} }
+
+// NoTx returns an appender that commits each enqueue by itself, all or nothing.
+func (s *Store) NoTx() ferry.Appender { return autoAppender{s} }
+
+type txAppender struct {
+	store *Store
+	pipe  driver.Pipeliner
+}
+
+func (a txAppender) Meta() ferry.Meta { return a.store.meta }
+
+func (a txAppender) Append(ctx context.Context, rows []ferry.Row) error {
+	s := a.store
+	if a.pipe == nil || isPlainPipeline(a.pipe) {
+		err := fmt.Errorf("%w pipeline: it is not a MULTI/EXEC transaction; use TxPipeline or TxPipelined", ferry.ErrInvalid)
+		return failed("append to", s.meta.Name, err)
+	}
+	if err := s.push(ctx, a.pipe, rows); err != nil {
+		return failed("append to", s.meta.Name, err)
+	}
+	s.announce()
+	return nil
+}
+
+type autoAppender struct{ store *Store }
+
+func (a autoAppender) Meta() ferry.Meta { return a.store.meta }
+
+func (a autoAppender) Append(ctx context.Context, rows []ferry.Row) error {
+	s := a.store
+	if _, err := s.db.TxPipelined(ctx, func(pipe driver.Pipeliner) error { return s.push(ctx, pipe, rows) }); err != nil {
+		return failed("append to", s.meta.Name, err)
+	}
+	s.announce()
+	return nil
+}
+
+// push queues one RPUSH for each lane that has rows. A script could be missing
+// when EXEC runs, and the caller's other commands would take effect without it.
+func (s *Store) push(ctx context.Context, pipe driver.Pipeliner, rows []ferry.Row) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	byLane := map[int][]any{}
+	for _, row := range rows {
+		if err := s.checkLane(row.Lane); err != nil {
+			return err
+		}
+		args := byLane[row.Lane]
+		if args == nil {
+			args = append(make([]any, 0, 3), "rpush", s.lanes[row.Lane][queueKey])
+		}
+		byLane[row.Lane] = append(args, encodeRecord(row))
+	}
+	cmds := make([]driver.Cmder, 0, len(byLane))
+	for _, args := range byLane {
+		cmds = append(cmds, sentOnce{driver.NewIntCmd(ctx, args...)})
+	}
+	return pipe.BatchProcess(ctx, cmds...)
+}
+
+// sentOnce is a command that stops go-redis from sending its pipeline again.
+type sentOnce struct{ *driver.IntCmd }
+
+func (sentOnce) NoRetry() bool { return true }
+
+var (
+	plainExecutor = regexp.MustCompile(`\)\.Pipeline\.func\d+$`)
+	executors     sync.Map // from a function's address to whether it is a plainExecutor
+)
+
+// isPlainPipeline reports whether pipe certainly runs without MULTI. The two
+// kinds have one type, and differ only in the function that executes them, so
+// this goes by that function's name. What it does not recognise passes.
+func isPlainPipeline(pipe driver.Pipeliner) bool {
+	p, ok := pipe.(*driver.Pipeline)
+	if !ok || p == nil {
+		return ok
+	}
+	exec := reflect.ValueOf(p).Elem().FieldByName("exec")
+	if exec.Kind() != reflect.Func {
+		return false
+	}
+	plain, ok := executors.Load(exec.Pointer())
+	if !ok {
+		plain = plainExecutor.MatchString(runtime.FuncForPC(exec.Pointer()).Name())
+		executors.Store(exec.Pointer(), plain)
+	}
+	return plain == true
+}

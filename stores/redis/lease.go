@@ -1,0 +1,42 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// Lease implements [ferry.Store]. It fails once the stored outbox is no longer
+// the one that was opened.
+func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
+	live, err := s.lease(ctx, l)
+	return live, failed("lease", s.meta.Name, err)
+}
+
+func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
+	keys := []string{s.metaKey(), s.prefix + "leases"}
+	r, err := run(ctx, s.db, leaseScript, keys, format, s.meta.ID, l.Relay, l.TTL.Microseconds(), l.State)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := decodeIdentity(r, s.metaKey())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkID(stored); err != nil {
+		return nil, err
+	}
+	var live []ferry.Lease
+	for r.more() {
+		live = append(live, ferry.Lease{Relay: r.text(), State: []byte(r.text())})
+	}
+	return live, r.err
+}
+
+func (s *Store) checkID(stored identity) error {
+	if stored.id != s.meta.ID {
+		return fmt.Errorf("its id has changed from %s to %s since it was opened; restart this process", s.meta.ID, stored.id)
+	}
+	return nil
+}

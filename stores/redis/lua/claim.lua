@@ -1,0 +1,146 @@
+-- Takes the steps of ferry.Claim. The arguments below are followed by a position
+-- and a cause for each burial, and then by the records to add.
+--
+-- Returns nothing on a conflict. Otherwise returns the number of rows held, head,
+-- the number of the batch's rows that are in `front`, their positions, and the
+-- batch's records.
+local prev, token, writer, landed, holdCause = ARGV[1], ARGV[2], ARGV[3], ARGV[4] == '1', ARGV[5]
+local maxRows, maxBytes, burials = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
+
+-- The search for held rows goes on past a full batch, but not past this many
+-- bytes. The next claim finds the rest.
+local searchBytes = 16 * 1024 * 1024
+
+local open = redis.call('HMGET', state, 'token', 'head', 'loose', 'run')
+if (open[1] or '') ~= prev then
+  return {}
+end
+local head = tonumber(open[2]) or 0
+
+local function drop(count)
+  if count > 0 then
+    redis.call('LTRIM', queue, count, -1)
+    head = head + count
+  end
+end
+
+-- Moves the list's records up to a position into `front`.
+local function loosen(last)
+  while head < last do
+    local record = redis.call('LPOP', queue)
+    if not record then
+      return
+    end
+    head = head + 1
+    redis.call('HSET', rows, head, record)
+    redis.call('ZADD', front, head, head)
+  end
+end
+
+local function setAside(pos, cause, group)
+  loosen(pos)
+  if redis.call('ZREM', front, pos) == 0 then
+    return
+  end
+  group = group or groupOf(redis.call('HGET', rows, pos))
+  redis.call('ZADD', letters, pos, pos)
+  redis.call('HSET', causes, pos, group .. cause)
+  if isHolding(cause) then
+    redis.call('ZADD', holds, 0, holdName(group, pos))
+  end
+  if isDead(cause) then
+    redis.call('HINCRBY', state, 'dead', 1)
+  end
+end
+
+if landed then
+  for pos in string.gmatch(open[3] or '', '%d+') do
+    redis.call('ZREM', front, pos)
+    redis.call('HDEL', rows, pos)
+  end
+  drop(tonumber(open[4]) or 0)
+end
+for i = 9, 8 + 2 * burials, 2 do
+  setAside(tonumber(ARGV[i]), ARGV[i + 1])
+end
+for i = 9 + 2 * burials, #ARGV do
+  redis.call('RPUSH', queue, ARGV[i])
+end
+
+local holding = redis.call('EXISTS', holds) == 1
+local firstHold = { ['\0\0\0\0\0\0\0\0'] = math.huge }
+
+local function isHeld(group, pos)
+  if not firstHold[group] then
+    local name = redis.call('ZRANGE', holds, '[' .. group, '(' .. group .. ':', 'BYLEX', 'LIMIT', 0, 1)[1]
+    firstHold[group] = name and tonumber(string.sub(name, 9)) or math.huge
+  end
+  return firstHold[group] < pos
+end
+
+local positions, records, taken, held = {}, {}, 0, {}
+local seen, seenBytes, wantedBytes, largest = 0, 0, 0, 1
+
+-- Sorts the queue's next row into the batch, the held or neither, and says
+-- whether to go on.
+local function visit(pos, record)
+  local size = sizeOf(record)
+  seen, seenBytes = seen + 1, seenBytes + size
+  if size > largest then
+    largest = size
+  end
+  if holding and isHeld(groupOf(record), pos) then
+    held[#held + 1] = { pos, groupOf(record) }
+  else
+    wantedBytes = wantedBytes + size
+    if wantedBytes <= maxBytes or taken == 0 then
+      taken = taken + 1
+      positions[taken], records[taken] = pos, record
+    end
+  end
+  return seen < maxRows and seenBytes <= (holding and maxBytes + searchBytes or maxBytes)
+end
+
+local function scan()
+  for _, pos in ipairs(redis.call('ZRANGE', front, 0, maxRows - 1)) do
+    if not visit(tonumber(pos), redis.call('HGET', rows, pos)) then
+      return
+    end
+  end
+  -- Pages grow while records are small, so that little is read in vain.
+  local offset, count = 0, 2
+  while true do
+    local page = redis.call('LRANGE', queue, offset, offset + math.min(count, maxRows - seen) - 1)
+    for i = 1, #page do
+      if not visit(head + offset + i, page[i]) then
+        return
+      end
+    end
+    if #page < count then
+      return
+    end
+    offset, count = offset + count, math.min(4 * count, 128, math.ceil(1024 * 1024 / largest))
+  end
+end
+
+if maxRows > 0 then
+  scan()
+end
+for _, row in ipairs(held) do
+  setAside(row[1], holdCause, row[2])
+end
+
+-- The batch is some rows of `front` and then a run from the start of the list.
+local result, loose = { #held, head, 0 }, {}
+while #loose < taken and positions[#loose + 1] <= head do
+  loose[#loose + 1] = string.format('%d', positions[#loose + 1])
+  result[3 + #loose] = loose[#loose]
+end
+result[3] = #loose
+redis.call('HSET', state, 'token', token, 'writer', writer, 'head', head, 'loose', table.concat(loose, ' '), 'run', taken - #loose)
+
+local before = #result
+for i = 1, taken do
+  result[before + i] = records[i]
+end
+return result

@@ -1,0 +1,1 @@
+return redis.call('HMGET', state, 'token', 'writer', 'loose', 'head', 'run')

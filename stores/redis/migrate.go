@@ -1,0 +1,121 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+
+	driver "github.com/redis/go-redis/v9"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// format is the version of the stored layout, of outboxes and inboxes alike.
+const format = 1
+
+// An identity is the hash that makes an outbox or an inbox exist.
+type identity struct {
+	id     string
+	lanes  int
+	origin string // where id was given out
+}
+
+const returnIdentity = `return redis.call('HMGET', KEYS[1], 'format', 'id', 'lanes', 'origin')`
+
+var (
+	identityScript = inline(reads, returnIdentity)
+	createScript   = inline(writes, `if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('HSET', KEYS[1], unpack(ARGV)) end `+returnIdentity)
+)
+
+func readIdentity(ctx context.Context, db driver.Scripter, key string) (identity, error) {
+	r, err := run(ctx, db, identityScript, []string{key})
+	if err != nil {
+		return identity{}, err
+	}
+	return decodeIdentity(r, key)
+}
+
+// createIdentity stores an identity with the given fields and values unless
+// there is one, and returns whichever is stored.
+func createIdentity(ctx context.Context, db driver.Scripter, key string, fields ...any) (identity, error) {
+	r, err := run(ctx, db, createScript, []string{key}, append(fields, "format", format)...)
+	if err != nil {
+		return identity{}, err
+	}
+	return decodeIdentity(r, key)
+}
+
+func decodeIdentity(r *reply, key string) (identity, error) {
+	switch version := r.number(); {
+	case r.err != nil:
+		return identity{}, r.err
+	case version > format:
+		return identity{}, fmt.Errorf("it has format %d and this release knows %d; upgrade Ferry: %w", version, format, ferry.ErrNewerFormat)
+	case version < format:
+		return identity{}, fmt.Errorf("there is no key %q; migrate it first, or check the hash tag: %w", key, ferry.ErrNotMigrated)
+	}
+	stored := identity{id: r.text(), lanes: int(r.number()), origin: r.text()}
+	return stored, r.err
+}
+
+func (id identity) checkLanes(want int) error {
+	if id.lanes < 1 {
+		return fmt.Errorf("%w stored number of lanes %d", ferry.ErrInvalid, id.lanes)
+	}
+	if want != 0 && want != id.lanes {
+		return fmt.Errorf("%w number of lanes %d: the outbox has %d, and that cannot change", ferry.ErrInvalid, want, id.lanes)
+	}
+	return nil
+}
+
+// Migrate creates the outbox, or brings it up to this release's format. It may
+// be called again, and by several processes at once.
+func Migrate(ctx context.Context, db driver.UniversalClient, name string, cfg Config) error {
+	s, err := newStore(db, name, cfg)
+	if err == nil {
+		err = s.migrate(ctx, cfg)
+	}
+	return failed("migrate", name, err)
+}
+
+func (s *Store) migrate(ctx context.Context, cfg Config) error {
+	if err := checkServer(ctx, s.db, s.metaKey()); err != nil {
+		return err
+	}
+	stored, err := createIdentity(ctx, s.db, s.metaKey(), "id", s.meta.ID, "lanes", s.meta.Lanes, "origin", s.origin())
+	if err != nil {
+		return err
+	}
+	return stored.checkLanes(cfg.Lanes)
+}
+
+// ResetID gives a copy of an outbox an identity of its own, so that its relays
+// and the original's do not fence each other. Events, letters and open batches
+// stay. Stores that are already open must be opened again.
+func ResetID(ctx context.Context, db driver.UniversalClient, name string, cfg Config) error {
+	s, err := newStore(db, name, cfg)
+	if err == nil {
+		err = s.resetID(ctx, cfg)
+	}
+	return failed("reset the id of", name, err)
+}
+
+func (s *Store) resetID(ctx context.Context, cfg Config) error {
+	stored, err := readIdentity(ctx, s.db, s.metaKey())
+	if err != nil {
+		return err
+	}
+	if err := stored.checkLanes(cfg.Lanes); err != nil {
+		return err
+	}
+	return s.db.HSet(ctx, s.metaKey(), "id", s.meta.ID, "origin", s.origin()).Err()
+}
+
+// origin describes where the outbox lives. It cannot name the server: nothing
+// that Redis reports about itself outlasts a restart and a failover.
+func (s *Store) origin() string {
+	number := 0
+	if client, ok := s.db.(*driver.Client); ok {
+		number = client.Options().DB
+	}
+	return fmt.Sprintf("%d/%s", number, s.prefix)
+}

@@ -1,0 +1,127 @@
+package redis
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// A record is a row as Redis holds it. Scripts read its first two parts.
+//
+//	group       8 bytes, big-endian
+//	size        4 bytes: the length of the payload
+//	time        8 bytes: Unix milliseconds
+//	labels      id, type and topic, each after its length as a uvarint
+//	lengths     of key, value and headers: uvarints, 0 for nil or else length+1
+//	payload     key, value and headers
+const recordHeader = 8 + 4 + 8
+
+var errDamaged = errors.New("a stored record was not written by Ferry")
+
+func encodeRecord(row ferry.Row) []byte {
+	const lengths = 16
+	b := make([]byte, 0, recordHeader+lengths+len(row.ID)+len(row.Type)+len(row.Topic)+row.Size())
+	b = binary.BigEndian.AppendUint64(b, uint64(row.Group))
+	b = binary.BigEndian.AppendUint32(b, uint32(row.Size()))
+	b = binary.BigEndian.AppendUint64(b, uint64(row.Time.UnixMilli()))
+	b = appendLabel(appendLabel(appendLabel(b, row.ID), row.Type), row.Topic)
+	for _, part := range [...][]byte{row.Key, row.Value, row.Headers} {
+		if part == nil {
+			b = append(b, 0)
+		} else {
+			b = binary.AppendUvarint(b, uint64(len(part))+1)
+		}
+	}
+	return append(append(append(b, row.Key...), row.Value...), row.Headers...)
+}
+
+func appendLabel(b []byte, label string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(label))), label...)
+}
+
+// decodeRecord returns a row without lane and position. If brief is set, the
+// record need not have its payload.
+func decodeRecord(record string, brief bool) (ferry.Row, error) {
+	var row ferry.Row
+	d := decoder{rest: []byte(record)}
+	row.Group = int64(d.fixed(8))
+	d.fixed(4)
+	row.Time = d.time()
+	row.ID, row.Type, row.Topic = d.label(), d.label(), d.label()
+	key, value, headers := d.uvarint(), d.uvarint(), d.uvarint()
+	if !brief {
+		row.Key, row.Value, row.Headers = d.part(key), d.part(value), d.part(headers)
+	}
+	return row, d.err
+}
+
+// A cause is two bytes that scripts read (dead, holds), the time as in a
+// record, and the kind and reason as labels.
+func encodeCause(c ferry.Cause) []byte {
+	b := []byte{0, 0}
+	if c.Kind.Dead() {
+		b[0] = 1
+	}
+	if c.Holds {
+		b[1] = 1
+	}
+	b = binary.BigEndian.AppendUint64(b, uint64(c.At.UnixMilli()))
+	return appendLabel(appendLabel(b, string(c.Kind)), c.Reason)
+}
+
+func decodeCause(text string) (ferry.Cause, error) {
+	var c ferry.Cause
+	d := decoder{rest: []byte(text)}
+	d.fixed(1)
+	c.Holds = d.fixed(1) == 1
+	c.At = d.time()
+	c.Kind, c.Reason = ferry.LetterKind(d.label()), d.label()
+	return c, d.err
+}
+
+// A decoder reads from the front of rest. Past the end it sets err and returns
+// zeros.
+type decoder struct {
+	rest []byte
+	err  error
+}
+
+func (d *decoder) take(n uint64) []byte {
+	if n > uint64(len(d.rest)) {
+		d.err = errDamaged
+		return nil
+	}
+	taken := d.rest[:n:n]
+	d.rest = d.rest[n:]
+	return taken
+}
+
+func (d *decoder) fixed(size uint64) (n uint64) {
+	for _, b := range d.take(size) {
+		n = n<<8 | uint64(b)
+	}
+	return n
+}
+
+func (d *decoder) uvarint() uint64 {
+	n, size := binary.Uvarint(d.rest)
+	if size <= 0 {
+		d.err = errDamaged
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return n
+}
+
+func (d *decoder) time() time.Time { return time.UnixMilli(int64(d.fixed(8))).UTC() }
+
+func (d *decoder) label() string { return string(d.take(d.uvarint())) }
+
+func (d *decoder) part(length uint64) []byte {
+	if length == 0 {
+		return nil
+	}
+	return d.take(length - 1)
+}

@@ -1,0 +1,51 @@
+package redis
+
+import (
+	"context"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// Ready implements [ferry.Store].
+func (s *Store) Ready(ctx context.Context) ([]int, error) {
+	keys := make([]string, 0, 2*len(s.lanes))
+	for _, lane := range s.lanes {
+		keys = append(keys, lane[queueKey], lane[frontKey])
+	}
+	r, err := run(ctx, s.db, readyScript, keys)
+	if err != nil {
+		return nil, failed("poll", s.meta.Name, err)
+	}
+	var ready []int
+	for r.more() {
+		ready = append(ready, int(r.number()))
+	}
+	return ready, failed("poll", s.meta.Name, r.err)
+}
+
+// Stats implements [ferry.Store].
+func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
+	stats := make([]ferry.LaneStats, len(s.lanes))
+	for lane := range stats {
+		var err error
+		if stats[lane], err = s.laneStats(ctx, lane); err != nil {
+			return nil, failed("count the events of", s.meta.Name, err)
+		}
+	}
+	return stats, nil
+}
+
+func (s *Store) laneStats(ctx context.Context, lane int) (ferry.LaneStats, error) {
+	r, err := s.onLane(ctx, statsScript, lane)
+	if err != nil {
+		return ferry.LaneStats{}, err
+	}
+	pending, letters, dead := int(r.number()), int(r.number()), int(r.number())
+	stats := ferry.LaneStats{Pending: pending, Dead: dead, Held: letters - dead}
+	if pending == 0 || r.err != nil {
+		return stats, r.err
+	}
+	first, err := decodeRecord(r.text(), true)
+	stats.Oldest = first.Time
+	return stats, err
+}

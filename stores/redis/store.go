@@ -1,0 +1,129 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	driver "github.com/redis/go-redis/v9"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/wake"
+)
+
+// Config holds an outbox's settings.
+type Config struct {
+	// Lanes is how many batches may be open at once. It is fixed when the
+	// outbox is created. Zero means the stored number, or 8 for a new outbox.
+	Lanes int
+
+	// HashTag goes between braces in each of the outbox's keys, and so is part
+	// of its address. On Redis Cluster, a transaction that enqueues can touch
+	// only keys with the same tag. Empty means the outbox's name.
+	HashTag string
+}
+
+// A Store is an outbox in Redis. It is a [ferry.Store], a [ferry.Waker] and a
+// [ferry.Diagnoser], and is safe for concurrent use.
+type Store struct {
+	db     driver.UniversalClient
+	meta   ferry.Meta
+	prefix string     // of every key
+	lanes  [][]string // each lane's keys, in the order of laneParts
+	signal wake.Signal
+	bell   bell
+}
+
+// laneParts are the last parts of a lane's keys; lua/lane.lua describes them.
+var laneParts = []string{"queue", "state", "front", "rows", "letters", "causes", "holds"}
+
+const (
+	queueKey = 0
+	frontKey = 2
+)
+
+// Open returns the outbox that [Migrate] made. The caller keeps db open for as
+// long as the Store is in use.
+//
+// The error matches [ferry.ErrNotMigrated] or [ferry.ErrNewerFormat] if the
+// outbox is missing or of another format. A server that may evict keys is
+// refused.
+func Open(ctx context.Context, db driver.UniversalClient, name string, cfg Config) (*Store, error) {
+	s, err := newStore(db, name, cfg)
+	if err == nil {
+		err = s.open(ctx, cfg)
+	}
+	if err != nil {
+		return nil, failed("open", name, err)
+	}
+	return s, nil
+}
+
+func (s *Store) open(ctx context.Context, cfg Config) error {
+	if err := checkServer(ctx, s.db, s.metaKey()); err != nil {
+		return err
+	}
+	stored, err := readIdentity(ctx, s.db, s.metaKey())
+	if err != nil {
+		return err
+	}
+	if err := stored.checkLanes(cfg.Lanes); err != nil {
+		return err
+	}
+	s.meta.ID, s.meta.Lanes = stored.id, stored.lanes
+	s.lanes = make([][]string, stored.lanes)
+	for lane := range s.lanes {
+		for _, part := range laneParts {
+			s.lanes[lane] = append(s.lanes[lane], s.prefix+strconv.Itoa(lane)+":"+part)
+		}
+	}
+	return nil
+}
+
+// newStore checks the arguments. The result has the identity that a new outbox
+// would get.
+func newStore(db driver.UniversalClient, name string, cfg Config) (*Store, error) {
+	meta, err := ferry.NewMeta(name, cfg.Lanes)
+	if err != nil {
+		return nil, err
+	}
+	prefix, err := keyPrefix(name, cfg.HashTag)
+	if err != nil {
+		return nil, err
+	}
+	if db == nil {
+		return nil, errNilClient
+	}
+	return &Store{db: db, meta: meta, prefix: prefix}, nil
+}
+
+var errNilClient = fmt.Errorf("%w client: it is nil", ferry.ErrInvalid)
+
+func keyPrefix(name, tag string) (string, error) {
+	if strings.ContainsAny(tag, "{}") {
+		return "", fmt.Errorf("%w hash tag %.60q: leave out the braces", ferry.ErrInvalid, tag)
+	}
+	return "ferry:{" + cmp.Or(tag, name) + "}:" + name + ":", nil
+}
+
+func (s *Store) metaKey() string { return s.prefix + "meta" }
+
+// Meta implements [ferry.Store].
+func (s *Store) Meta() ferry.Meta { return s.meta }
+
+func (s *Store) checkLane(lane int) error {
+	if lane < 0 || lane >= s.meta.Lanes {
+		return fmt.Errorf("%w lane %d: the outbox has %d", ferry.ErrInvalid, lane, s.meta.Lanes)
+	}
+	return nil
+}
+
+// failed names the operation in err, unless err is nil.
+func failed(op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("redis: %s %.60q: %w", op, name, err)
+}
