@@ -1,0 +1,40 @@
+-- name: Ready :many
+SELECT lane::int FROM outbox_heads(@lanes::int) AS h (lane, pos, enqueued_at);
+
+-- name: Load :one
+SELECT token, writer, positions FROM outbox_lanes WHERE lane = $1 ORDER BY turn DESC LIMIT 1;
+
+-- name: SaveLease :exec
+INSERT INTO outbox_leases (relay, expires_at, state)
+SELECT @relay::text, clock_timestamp() + sqlc.arg(micros)::bigint * interval '1 microsecond', sqlc.narg(state)::bytea
+FROM outbox_meta m WHERE m.id = @id AND m.version = @version
+ON CONFLICT (relay) DO UPDATE SET expires_at = excluded.expires_at, state = excluded.state;
+
+-- name: DropLease :exec
+DELETE FROM outbox_leases WHERE relay = $1;
+
+-- name: DropExpiredLeases :exec
+DELETE FROM outbox_leases
+WHERE relay IN (SELECT relay FROM outbox_leases WHERE expires_at <= clock_timestamp() FOR UPDATE SKIP LOCKED);
+
+-- name: Leases :many
+SELECT m.id, m.version, l.relay, l.state, coalesce(l.expires_at <= clock_timestamp(), false)::boolean AS expired
+FROM outbox_meta m LEFT JOIN outbox_leases l ON true;
+
+-- name: Counts :many
+-- Queues have an empty kind. One statement, so that a row that moves is counted once.
+SELECT h.lane::int AS lane, h.enqueued_at::timestamptz AS oldest,
+       (SELECT count(*) FROM outbox_events e WHERE e.ferry_lane = h.lane AND e.ferry_pos >= h.pos) AS count,
+       ''::text AS kind
+FROM outbox_heads(@lanes::int) AS h (lane, pos, enqueued_at)
+UNION ALL
+SELECT ferry_lane, 'epoch', count(*), kind FROM outbox_letters GROUP BY ferry_lane, kind;
+
+-- name: Letters :many
+SELECT ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic,
+       (CASE WHEN NOT @brief::boolean THEN ferry_key END)::bytea AS ferry_key,
+       (CASE WHEN NOT @brief::boolean THEN ferry_value END)::bytea AS ferry_value,
+       (CASE WHEN NOT @brief::boolean THEN ferry_headers END)::bytea AS ferry_headers,
+       kind, reason, set_aside_at, holds
+FROM outbox_letters WHERE ferry_lane = @lane AND ferry_pos > @after
+ORDER BY ferry_pos LIMIT @page::bigint;

@@ -1,0 +1,96 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
+)
+
+// Tx returns the appender that enqueues inside tx, which must belong to the
+// outbox's database.
+func (s *Store) Tx(tx pgx.Tx) ferry.Appender {
+	if tx == nil {
+		return refusal{s, "it is nil"}
+	}
+	return appender{s, tx}
+}
+
+// NoTx returns an appender that commits each enqueue by itself.
+func (s *Store) NoTx() ferry.Appender { return appender{s, autocommit{s.db}} }
+
+type appender struct {
+	store *Store
+	db    query.DBTX
+}
+
+func (a appender) Meta() ferry.Meta { return a.store.meta }
+
+func (a appender) Append(ctx context.Context, rows []ferry.Row) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	if err := a.insert(ctx, rows); err != nil {
+		return a.store.fail("append to", err)
+	}
+	a.store.wake()
+	return nil
+}
+
+func (a appender) insert(ctx context.Context, rows []ferry.Row) error {
+	s := a.store
+	for i := range rows {
+		if err := s.checkLane(rows[i].Lane); err != nil {
+			return err
+		}
+	}
+	if columns := s.typed.filledBy(rows); len(columns) > 0 {
+		return a.insertTyped(ctx, rows, columns)
+	}
+	if len(rows) == 1 {
+		return queries(a.db, s.names).AppendOne(ctx, oneRow(&rows[0]))
+	}
+	return queries(a.db, s.names).AppendMany(ctx, manyRows(rows))
+}
+
+func oneRow(r *ferry.Row) query.AppendOneParams {
+	return query.AppendOneParams{
+		FerryGroup: r.Group, FerryTime: r.Time, FerryLane: int32(r.Lane),
+		FerryID: r.ID, FerryType: r.Type, FerryTopic: r.Topic,
+		FerryKey: r.Key, FerryValue: r.Value, FerryHeaders: r.Headers,
+	}
+}
+
+// manyRows turns rows into one array for each column, so that a single
+// statement serves any number of them.
+func manyRows(rows []ferry.Row) query.AppendManyParams {
+	n := len(rows)
+	p := query.AppendManyParams{
+		Groups: make([]int64, n), Times: make([]time.Time, n), Lanes: make([]int32, n),
+		Ids: make([]string, n), Types: make([]string, n), Topics: make([]string, n),
+		Keys: make([][]byte, n), Payloads: make([][]byte, n), Headers: make([][]byte, n),
+	}
+	for i := range rows {
+		r := &rows[i]
+		p.Groups[i], p.Times[i], p.Lanes[i] = r.Group, r.Time, int32(r.Lane)
+		p.Ids[i], p.Types[i], p.Topics[i] = r.ID, r.Type, r.Topic
+		p.Keys[i], p.Payloads[i], p.Headers[i] = r.Key, r.Value, r.Headers
+	}
+	return p
+}
+
+// A refusal stands in for a transaction that cannot be used.
+type refusal struct {
+	store *Store
+	why   string
+}
+
+func (r refusal) Meta() ferry.Meta { return r.store.meta }
+
+func (r refusal) Append(context.Context, []ferry.Row) error {
+	return r.store.fail("append to", fmt.Errorf("%w transaction: %s", ferry.ErrInvalid, r.why))
+}

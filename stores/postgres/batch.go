@@ -1,0 +1,82 @@
+package postgres
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+const (
+	// A record is a count of columns and then, for each, its type, its length
+	// (-1 for NULL) and its bytes. Numbers are big-endian.
+	recordColumns = 9
+	recordPrefix  = 4
+	columnPrefix  = 8
+	minRecord     = recordPrefix + recordColumns*columnPrefix + 3*8
+
+	// epochMicros is the start of the year 2000, from which PostgreSQL counts.
+	epochMicros = 946_684_800_000_000
+)
+
+var errDamagedBatch = errors.New("the batch is not in the form that this release expects")
+
+// decodeBatch reads the records that the claim procedure returns. Keys, values
+// and headers share the memory of b.
+func decodeBatch(b []byte, lane, maxRows int) ([]ferry.Row, error) {
+	rows := make([]ferry.Row, 0, max(0, min(maxRows, len(b)/minRecord)))
+	var (
+		row ferry.Row
+		col [recordColumns][]byte
+		ok  bool
+	)
+	for len(b) > 0 {
+		if b, ok = splitRecord(b, &col); !ok || len(col[0]) != 8 || len(col[1]) != 8 || len(col[2]) != 8 {
+			return nil, errDamagedBatch
+		}
+		row = ferry.Row{
+			Lane:  lane,
+			Pos:   binary.BigEndian.Uint64(col[0]),
+			Group: int64(binary.BigEndian.Uint64(col[1])),
+			Time:  time.UnixMicro(int64(binary.BigEndian.Uint64(col[2])) + epochMicros).UTC(),
+			ID:    string(col[3]), Type: reuse(row.Type, col[4]), Topic: reuse(row.Topic, col[5]),
+			Key: col[6], Value: col[7], Headers: col[8],
+		}
+		if len(rows) > 0 && row.Pos <= rows[len(rows)-1].Pos {
+			return nil, errDamagedBatch // SQL does not promise an aggregate its input's order
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+func splitRecord(b []byte, columns *[recordColumns][]byte) (rest []byte, ok bool) {
+	if len(b) < recordPrefix || binary.BigEndian.Uint32(b) != recordColumns {
+		return nil, false
+	}
+	b = b[recordPrefix:]
+	for i := range columns {
+		if len(b) < columnPrefix {
+			return nil, false
+		}
+		size := int(int32(binary.BigEndian.Uint32(b[4:])))
+		switch b = b[columnPrefix:]; {
+		case size < 0:
+			columns[i] = nil
+		case size > len(b):
+			return nil, false
+		default:
+			columns[i], b = b[:size:size], b[size:]
+		}
+	}
+	return b, true
+}
+
+// reuse spares an allocation when a text repeats the previous row's.
+func reuse(previous string, text []byte) string {
+	if previous == string(text) {
+		return previous
+	}
+	return string(text)
+}

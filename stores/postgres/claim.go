@@ -1,0 +1,134 @@
+package postgres
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+const claimSQL = `CALL outbox_claim($1::int, $2::text, $3::text, $4::text, $5::boolean,
+	$6::text::jsonb, $7::text::jsonb, $8::text::jsonb, $9::bigint, $10::bigint, $11::boolean)`
+
+// maxBatchBytes keeps a batch, which travels as one value, under PostgreSQL's
+// limit of 1 GB even when it is sent in hexadecimal.
+const maxBatchBytes = 256 << 20
+
+// Claim implements [ferry.Store], in one round trip.
+func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
+	claimed, err := s.claim(ctx, c)
+	if err != nil {
+		return ferry.Claimed{}, s.fail(fmt.Sprintf("claim lane %d of", c.Lane), err)
+	}
+	return claimed, nil
+}
+
+func (s *Store) claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
+	if err := s.checkLane(c.Lane); err != nil {
+		return ferry.Claimed{}, err
+	}
+	bury, err := jsonList(c.Bury, newJSONBurial)
+	if err != nil {
+		return ferry.Claimed{}, err
+	}
+	add, err := jsonList(c.Add, newJSONRow)
+	if err != nil {
+		return ferry.Claimed{}, err
+	}
+	hold, err := json.Marshal(newJSONBurial(ferry.Burial{Cause: c.Hold}))
+	if err != nil {
+		return ferry.Claimed{}, err
+	}
+
+	var (
+		held  *int
+		batch []byte
+	)
+	err = call(ctx, s.db, s.names.Query(claimSQL), c.Lane, c.Prev, c.Token, c.Writer, c.Landed,
+		bury, add, string(hold), max(c.MaxRows, 0), min(c.MaxBytes, maxBatchBytes), s.surveys.due()).Scan(&held, &batch)
+	if err != nil {
+		return ferry.Claimed{}, err
+	}
+	if held == nil {
+		return ferry.Claimed{}, ferry.ErrConflict
+	}
+	rows, err := decodeBatch(batch, c.Lane, c.MaxRows)
+	s.surveys.count(len(rows) + *held)
+	return ferry.Claimed{Rows: rows, Held: *held}, err
+}
+
+// Burials and added rows are rare, so they travel as JSON.
+type (
+	jsonBurial struct {
+		Pos    int64            `json:"pos"`
+		Kind   ferry.LetterKind `json:"kind"`
+		Reason string           `json:"reason"`
+		At     time.Time        `json:"at"`
+		Holds  bool             `json:"holds"`
+	}
+	jsonRow struct {
+		Group   int64     `json:"group"`
+		Time    time.Time `json:"time"`
+		ID      string    `json:"id"`
+		Type    string    `json:"type"`
+		Topic   string    `json:"topic"`
+		Key     []byte    `json:"key"`
+		Value   []byte    `json:"value"`
+		Headers []byte    `json:"headers"`
+	}
+)
+
+func newJSONBurial(b ferry.Burial) jsonBurial {
+	return jsonBurial{bigint(b.Pos), b.Kind, b.Reason, b.At.UTC(), b.Holds}
+}
+
+func newJSONRow(r ferry.Row) jsonRow {
+	return jsonRow{r.Group, r.Time.UTC(), r.ID, r.Type, r.Topic, r.Key, r.Value, r.Headers}
+}
+
+// jsonList returns nil, which is NULL, for no items.
+func jsonList[T, J any](items []T, convert func(T) J) (*string, error) {
+	if len(items) == 0 {
+		return nil, nil
+	}
+	list := make([]J, len(items))
+	for i, item := range items {
+		list[i] = convert(item)
+	}
+	text, err := json.Marshal(list)
+	return new(string(text)), err
+}
+
+// A survey lets the lanes' floors rise past deleted rows. It reads pg_locks,
+// which is too dear for every claim. The count bounds how many deleted rows a
+// busy relay steps over while an old snapshot keeps them in the index.
+const (
+	surveyInterval = time.Second
+	surveyRows     = 2048
+)
+
+// A surveySchedule picks the claims that carry a survey.
+type surveySchedule struct {
+	mu   sync.Mutex
+	last time.Time
+	rows int
+}
+
+func (s *surveySchedule) due() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.rows < surveyRows && time.Since(s.last) < surveyInterval {
+		return false
+	}
+	s.last, s.rows = time.Now(), 0
+	return true
+}
+
+func (s *surveySchedule) count(rows int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rows += rows
+}

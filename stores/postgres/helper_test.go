@@ -1,0 +1,278 @@
+package postgres_test
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/url"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func connect(t testing.TB, url string, tweaks ...func(*pgxpool.Config)) *pgxpool.Pool {
+	t.Helper()
+	cfg, err := pgxpool.ParseConfig(url)
+	check(t, err)
+	cfg.MaxConns = 8
+	for _, tweak := range tweaks {
+		tweak(cfg)
+	}
+	db, err := pgxpool.NewWithConfig(context.Background(), cfg)
+	check(t, err)
+	t.Cleanup(db.Close)
+	return db
+}
+
+func setting(name, value string) func(*pgxpool.Config) {
+	return func(cfg *pgxpool.Config) { cfg.ConnConfig.RuntimeParams[name] = value }
+}
+
+func poolSize(n int32) func(*pgxpool.Config) {
+	return func(cfg *pgxpool.Config) { cfg.MaxConns = n }
+}
+
+func queryMode(mode pgx.QueryExecMode) func(*pgxpool.Config) {
+	return func(cfg *pgxpool.Config) { cfg.ConnConfig.DefaultQueryExecMode = mode }
+}
+
+var queryModes = []pgx.QueryExecMode{
+	pgx.QueryExecModeCacheStatement, pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeDescribeExec,
+	pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol,
+}
+
+func run(t testing.TB, db *pgxpool.Pool, sql string, args ...any) {
+	t.Helper()
+	_, err := db.Exec(context.Background(), sql, args...)
+	check(t, err)
+}
+
+func ask[T any](t testing.TB, db *pgxpool.Pool, sql string, args ...any) (answer T) {
+	t.Helper()
+	check(t, db.QueryRow(context.Background(), sql, args...).Scan(&answer))
+	return answer
+}
+
+func begin(t testing.TB, db *pgxpool.Pool) pgx.Tx {
+	t.Helper()
+	tx, err := db.Begin(t.Context())
+	check(t, err)
+	t.Cleanup(func() { _ = tx.Rollback(context.Background()) })
+	return tx
+}
+
+// newSchema returns a name for a schema that is dropped when the test ends.
+func newSchema(t testing.TB, db *pgxpool.Pool, suffix string) string {
+	name := testenv.Name(t) + suffix
+	t.Cleanup(func() { run(t, db, "DROP SCHEMA IF EXISTS "+pgx.Identifier{name}.Sanitize()+" CASCADE") })
+	return name
+}
+
+// newDatabase returns the URL of an empty database on the shared server.
+func newDatabase(t testing.TB) string {
+	t.Helper()
+	admin, name := connect(t, testenv.PostgresURL(t)), testenv.Name(t)
+	run(t, admin, "CREATE DATABASE "+name)
+	t.Cleanup(func() { run(t, admin, "DROP DATABASE "+name+" WITH (FORCE)") })
+	u, err := url.Parse(testenv.PostgresURL(t))
+	check(t, err)
+	u.Path = name
+	return u.String()
+}
+
+// tool runs one of PostgreSQL's programs and returns its output.
+func tool(t testing.TB, input, name string, args ...string) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), testenv.PostgresTool(t, name), args...)
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", name, err, &stderr)
+	}
+	return string(out)
+}
+
+func psql(t testing.TB, url, script string) {
+	t.Helper()
+	tool(t, script, "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", url)
+}
+
+// An outbox is a store with the few steps of a relay that tests take by hand.
+type outbox struct {
+	*postgres.Store
+	t   testing.TB
+	db  *pgxpool.Pool
+	cfg postgres.Config
+}
+
+const name = "orders"
+
+// newOutbox makes an outbox of one lane, in a schema of its own on the shared server.
+func newOutbox(t testing.TB, tweaks ...func(*pgxpool.Config)) outbox {
+	t.Helper()
+	return create(t, connect(t, testenv.PostgresURL(t), tweaks...), postgres.Config{Lanes: 1})
+}
+
+func create(t testing.TB, db *pgxpool.Pool, cfg postgres.Config) outbox {
+	t.Helper()
+	if cfg.Schema == "" {
+		cfg.Schema = newSchema(t, db, "")
+	}
+	check(t, postgres.Migrate(t.Context(), db, name, cfg))
+	return open(t, db, cfg)
+}
+
+func open(t testing.TB, db *pgxpool.Pool, cfg postgres.Config) outbox {
+	t.Helper()
+	store, err := postgres.Open(t.Context(), db, name, cfg)
+	check(t, err)
+	return outbox{store, t, db, cfg}
+}
+
+func (o outbox) table(suffix string) string {
+	return pgx.Identifier{o.cfg.Schema, name + "_" + suffix}.Sanitize()
+}
+
+func newRow(id string) ferry.Row {
+	return ferry.Row{ID: id, Group: 1, Topic: "t", Key: []byte("k"), Value: []byte(id), Headers: []byte{1}, Time: time.UnixMilli(1e12).UTC()}
+}
+
+func (o outbox) add(to ferry.Appender, ids ...string) {
+	o.t.Helper()
+	var rows []ferry.Row
+	for _, id := range ids {
+		rows = append(rows, newRow(id))
+	}
+	check(o.t, to.Append(o.t.Context(), rows))
+}
+
+// fill adds n events to lane 0 quickly, each in a group of its own.
+func (o outbox) fill(n int) {
+	o.t.Helper()
+	run(o.t, o.db, `INSERT INTO `+o.table("events")+` (ferry_group, ferry_time, ferry_lane, ferry_id, ferry_type, ferry_topic, ferry_headers)
+		SELECT 1000 + n, now(), 0, n, '', 't', '\x01' FROM generate_series(1, $1::int) n`, n)
+}
+
+var heldCause = ferry.Cause{Kind: ferry.KindHeld, Reason: "behind", At: time.UnixMilli(2e12).UTC(), Holds: true}
+
+// claim makes c follow the lane's latest claim.
+func (o outbox) claim(c ferry.Claim) ferry.Claimed {
+	o.t.Helper()
+	batch, err := o.Load(o.t.Context(), c.Lane)
+	check(o.t, err)
+	c.Prev, c.Token, c.Hold = batch.Token, rand.Text(), heldCause
+	if c.MaxBytes == 0 {
+		c.MaxBytes = 1 << 30
+	}
+	claimed, err := o.Claim(o.t.Context(), c)
+	check(o.t, err)
+	return claimed
+}
+
+// next settles the open batch as landed and returns the next.
+func (o outbox) next() []ferry.Row {
+	o.t.Helper()
+	return o.claim(ferry.Claim{Landed: true, MaxRows: 1000}).Rows
+}
+
+func (o outbox) expect(ids ...string) []ferry.Row {
+	o.t.Helper()
+	rows := o.next()
+	var got []string
+	for _, row := range rows {
+		got = append(got, row.ID)
+	}
+	if !slices.Equal(got, ids) {
+		o.t.Fatalf("claimed %q, want %q", got, ids)
+	}
+	return rows
+}
+
+func (o outbox) drain() (n int) {
+	o.t.Helper()
+	for rows := o.next(); len(rows) > 0; rows = o.next() {
+		n += len(rows)
+	}
+	return n
+}
+
+// bury makes dead letters of rows of the open batch.
+func (o outbox) bury(rows ...ferry.Row) (positions []uint64) {
+	o.t.Helper()
+	var c ferry.Claim
+	for _, row := range rows {
+		c.Bury = append(c.Bury, ferry.Burial{Pos: row.Pos, Cause: ferry.Cause{Kind: ferry.KindInvalid, Reason: "bad", At: row.Time, Holds: true}})
+		positions = append(positions, row.Pos)
+	}
+	o.claim(c)
+	return positions
+}
+
+func (o outbox) redrive(positions ...uint64) {
+	o.t.Helper()
+	found, err := o.Resolve(o.t.Context(), ferry.Resolution{Positions: positions})
+	if err != nil || found != len(positions) {
+		o.t.Fatalf("redrove %d of %d letters: %v", found, len(positions), err)
+	}
+}
+
+// tour takes events through every statement that a relay or an operator runs.
+func (o outbox) tour() {
+	o.t.Helper()
+	ctx := o.t.Context()
+	o.add(o.NoTx(), "a")
+	o.add(o.NoTx(), "b", "c")
+	dead := o.bury(o.expect("a", "b", "c")[0])
+	extra := newRow("extra")
+	extra.Group = 2
+	if got := o.claim(ferry.Claim{Add: []ferry.Row{extra}, MaxRows: 10}); got.Held != 2 || len(got.Rows) != 1 {
+		o.t.Fatalf("claimed %+v, want two held and one row", got)
+	}
+	leases, err := o.Lease(ctx, ferry.Lease{Relay: "r", TTL: time.Hour})
+	check(o.t, err)
+	ready, err := o.Ready(ctx)
+	check(o.t, err)
+	stats, err := o.Stats(ctx)
+	check(o.t, err)
+	letters, err := o.Letters(ctx, ferry.LetterQuery{Limit: 10})
+	check(o.t, err)
+	if got := fmt.Sprint(len(leases), ready, stats[0].Pending, stats[0].Dead, stats[0].Held, len(letters)); got != "1 [0] 1 1 2 3" {
+		o.t.Fatalf("leases, ready, pending, dead, held and letters are %s", got)
+	}
+	o.redrive(dead[0], letters[1].Pos, letters[2].Pos)
+	o.expect("a", "b", "c")
+	o.expect()
+	for _, name := range []string{"format", "logged tables", "clone"} {
+		o.expectFinding(name, ferry.SeverityOK, "")
+	}
+}
+
+func (o outbox) expectFinding(name string, severity ferry.Severity, mention string) ferry.Finding {
+	o.t.Helper()
+	findings, err := o.Diagnose(o.t.Context(), o.Meta())
+	check(o.t, err)
+	for _, f := range findings {
+		if f.Check == name && f.Severity == severity && strings.Contains(f.Detail, mention) && (f.Remedy == "") == (severity == ferry.SeverityOK) {
+			return f
+		}
+	}
+	o.t.Fatalf("no finding %q of severity %s that mentions %q in %+v", name, severity, mention, findings)
+	return ferry.Finding{}
+}

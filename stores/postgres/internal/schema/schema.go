@@ -1,0 +1,72 @@
+// Package schema holds Ferry's migrations, and turns the placeholder names in
+// them and in the queries into those of one outbox or inbox.
+package schema
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+//go:embed outbox inbox
+var files embed.FS
+
+// Outbox and Inbox are Ferry's migrations. Their number is the format's version.
+var Outbox, Inbox = builtIn("outbox"), builtIn("inbox")
+
+// A Step is one migration.
+type Step struct {
+	// Title is the file's name without its number and extension.
+	Title string
+	SQL   string
+}
+
+func builtIn(dir string) []Step {
+	sub, err := fs.Sub(files, dir)
+	if err != nil {
+		panic(err)
+	}
+	steps, err := Read(sub)
+	if err != nil {
+		panic(err)
+	}
+	return steps
+}
+
+var (
+	stepName  = regexp.MustCompile(`^(\d+)_(.+)\.sql$`)
+	gooseDown = regexp.MustCompile(`(?mi)^--\s*\+goose\s+down\b`)
+	gooseLine = regexp.MustCompile(`(?m)^--\s*\+goose\b.*\n?`)
+)
+
+// Read returns the files named NNNN_title.sql at the root of fsys, which must be
+// numbered from 1 without gaps. Of a file written for goose it keeps the way up.
+func Read(fsys fs.FS) ([]Step, error) {
+	entries, err := fs.ReadDir(fsys, ".")
+	if err != nil {
+		return nil, err
+	}
+	var steps []Step
+	for _, entry := range entries {
+		match := stepName.FindStringSubmatch(entry.Name())
+		if match == nil {
+			continue
+		}
+		if n, err := strconv.Atoi(match[1]); err != nil || n != len(steps)+1 {
+			return nil, fmt.Errorf("found %q where number %04d should be", entry.Name(), len(steps)+1)
+		}
+		text, err := fs.ReadFile(fsys, entry.Name())
+		if err != nil {
+			return nil, err
+		}
+		up := gooseDown.Split(strings.TrimPrefix(string(text), "\ufeff"), 2)[0]
+		steps = append(steps, Step{Title: match[2], SQL: gooseLine.ReplaceAllString(up, "")})
+	}
+	if len(steps) == 0 {
+		return nil, fmt.Errorf("no file is named like 0001_name.sql; if they are in a directory, use fs.Sub")
+	}
+	return steps, nil
+}

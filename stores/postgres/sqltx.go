@@ -1,0 +1,77 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"reflect"
+	"sync"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
+)
+
+// An Execer is a transaction of database/sql, or one that wraps it and passes
+// $1-style arguments on.
+type Execer interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+// SQLTx is [Store.Tx] for database/sql, with pgx's driver or lib/pq. Pass a
+// [*sql.Tx]; with GORM, tx.Statement.ConnPool; with bun, tx.Tx; with ent, the
+// *ent.Tx of the sql/execquery feature.
+//
+// A [*sql.DB] is refused, since its events would outlive a rollback.
+func (s *Store) SQLTx(tx Execer) ferry.Appender {
+	if v := reflect.ValueOf(tx); tx == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+		return refusal{s, "it is nil"}
+	}
+	if _, ok := tx.(*sql.DB); ok {
+		return refusal{s, "a *sql.DB is not one; begin one, or use NoTx"}
+	}
+	return appender{s, sqlDB{tx: tx}}
+}
+
+// sqlDB lets the inserts run on database/sql. They need only Exec.
+type sqlDB struct {
+	query.DBTX
+	tx Execer
+}
+
+func (d sqlDB) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	for i, arg := range args {
+		var err error
+		if args[i], err = driverValue(arg); err != nil {
+			return pgconn.CommandTag{}, err
+		}
+	}
+	_, err := d.tx.ExecContext(ctx, sql, args...)
+	return pgconn.CommandTag{}, err
+}
+
+var typeMaps = sync.Pool{New: func() any { return pgtype.NewMap() }}
+
+// driverValue puts an argument in a form on which all drivers agree. They differ
+// on nil byte slices and on arrays.
+func driverValue(arg any) (any, error) {
+	if b, ok := arg.([]byte); ok {
+		if b == nil {
+			return nil, nil
+		}
+		return b, nil
+	}
+	if reflect.TypeOf(arg).Kind() != reflect.Slice {
+		return arg, nil
+	}
+	types := typeMaps.Get().(*pgtype.Map)
+	defer typeMaps.Put(types)
+	array, ok := types.TypeForValue(arg)
+	if !ok {
+		return nil, fmt.Errorf("no array type for %T", arg)
+	}
+	text, err := types.Encode(array.OID, pgtype.TextFormatCode, arg, nil)
+	return string(text), err
+}

@@ -1,0 +1,200 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/wake"
+	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
+	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
+)
+
+// A Store is an outbox in PostgreSQL. It is a [ferry.Store], a [ferry.Waker]
+// and a [ferry.Diagnoser], and is safe for concurrent use.
+type Store struct {
+	db    *pgxpool.Pool
+	q     *query.Queries
+	names *schema.Names
+	meta  ferry.Meta
+
+	typed    typedInserts
+	surveys  surveySchedule
+	signal   wake.Signal
+	notifier *notifier // nil with Config.NoNotify
+}
+
+// Meta implements [ferry.Store].
+func (s *Store) Meta() ferry.Meta { return s.meta }
+
+// Lease implements [ferry.Store]. It fails once the outbox's format or id is no
+// longer the one that was opened.
+func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
+	live, err := s.lease(ctx, l)
+	return live, s.fail("lease", err)
+}
+
+func (s *Store) lease(ctx context.Context, l ferry.Lease) (live []ferry.Lease, err error) {
+	switch {
+	case l.Relay == "":
+	case l.TTL <= 0:
+		err = s.q.DropLease(ctx, l.Relay)
+	default:
+		err = s.q.SaveLease(ctx, query.SaveLeaseParams{
+			Relay: l.Relay, Micros: l.TTL.Microseconds(), State: l.State,
+			ID: s.meta.ID, Version: int32(len(schema.Outbox)),
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	rows, err := s.q.Leases(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("table %q is empty: %w", s.names.Relation("meta"), ferry.ErrNotMigrated)
+	}
+	if err := s.checkUnchanged(rows[0].ID, int(rows[0].Version)); err != nil {
+		return nil, err
+	}
+	expired := false
+	for _, row := range rows {
+		if row.Expired {
+			expired = true
+		} else if row.Relay.Valid {
+			live = append(live, ferry.Lease{Relay: row.Relay.String, State: row.State})
+		}
+	}
+	if expired && l.Relay != "" {
+		err = s.q.DropExpiredLeases(ctx)
+	}
+	return live, err
+}
+
+func (s *Store) checkUnchanged(id string, version int) error {
+	if version > len(schema.Outbox) {
+		return newerFormat(version, len(schema.Outbox))
+	}
+	if id != s.meta.ID {
+		return fmt.Errorf("its id has changed from %s to %s since it was opened; open it again", s.meta.ID, id)
+	}
+	return checkCurrent(s.names, version, len(schema.Outbox), "Migrate")
+}
+
+// Ready implements [ferry.Store].
+func (s *Store) Ready(ctx context.Context) ([]int, error) {
+	lanes, err := s.q.Ready(ctx, int32(s.meta.Lanes))
+	if err != nil {
+		return nil, s.fail("poll", err)
+	}
+	var ready []int
+	for _, lane := range lanes {
+		ready = append(ready, int(lane))
+	}
+	return ready, nil
+}
+
+// Load implements [ferry.Store].
+func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
+	if err := s.checkLane(lane); err != nil {
+		return ferry.Batch{}, s.fail("load a lane of", err)
+	}
+	row, err := s.q.Load(ctx, int32(lane))
+	if err != nil {
+		return ferry.Batch{}, s.fail("load a lane of", err)
+	}
+	batch := ferry.Batch{Token: row.Token, Writer: row.Writer}
+	for _, pos := range row.Positions {
+		batch.Positions = append(batch.Positions, uint64(pos))
+	}
+	return batch, nil
+}
+
+// Stats implements [ferry.Store].
+func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
+	rows, err := s.q.Counts(ctx, int32(s.meta.Lanes))
+	if err != nil {
+		return nil, s.fail("count", err)
+	}
+	stats := make([]ferry.LaneStats, s.meta.Lanes)
+	for _, row := range rows {
+		if err := s.checkLane(int(row.Lane)); err != nil {
+			return nil, s.fail("count", err)
+		}
+		switch lane := &stats[row.Lane]; {
+		case row.Kind == "":
+			lane.Pending, lane.Oldest = int(row.Count), row.Oldest.UTC()
+		case ferry.LetterKind(row.Kind).Dead():
+			lane.Dead += int(row.Count)
+		default:
+			lane.Held += int(row.Count)
+		}
+	}
+	return stats, nil
+}
+
+// Letters implements [ferry.Store].
+func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
+	if err := s.checkLane(q.Lane); err != nil {
+		return nil, s.fail("list the letters of", err)
+	}
+	rows, err := s.q.Letters(ctx, query.LettersParams{Lane: int32(q.Lane), After: bigint(q.After), Page: int64(q.Limit), Brief: q.Brief})
+	if err != nil {
+		return nil, s.fail("list the letters of", err)
+	}
+	letters := make([]ferry.Letter, len(rows))
+	for i, r := range rows {
+		letters[i].Row = ferry.Row{
+			Pos: uint64(r.FerryPos), Lane: q.Lane, Group: r.FerryGroup, Time: r.FerryTime.UTC(),
+			ID: r.FerryID, Type: r.FerryType, Topic: r.FerryTopic,
+			Key: r.FerryKey, Value: r.FerryValue, Headers: r.FerryHeaders,
+		}
+		letters[i].Cause = ferry.Cause{Kind: ferry.LetterKind(r.Kind), Reason: r.Reason, At: r.SetAsideAt.UTC(), Holds: r.Holds}
+	}
+	return letters, nil
+}
+
+// sqlc cannot read what a procedure returns, so the two calls are written out.
+const resolveSQL = `CALL outbox_resolve($1::int, $2::bigint[], $3::boolean)`
+
+// Resolve implements [ferry.Store].
+func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
+	if err := s.checkLane(r.Lane); err != nil {
+		return 0, s.fail("resolve letters of", err)
+	}
+	positions := make([]int64, len(r.Positions))
+	for i, pos := range r.Positions {
+		positions[i] = bigint(pos)
+	}
+	var found int
+	if err := call(ctx, s.db, s.names.Query(resolveSQL), r.Lane, positions, r.Discard).Scan(&found); err != nil {
+		return 0, s.fail("resolve letters of", err)
+	}
+	if found > 0 {
+		s.wake()
+	}
+	return found, nil
+}
+
+func bigint(pos uint64) int64 { return int64(min(pos, math.MaxInt64)) }
+
+func (s *Store) checkLane(lane int) error {
+	if lane < 0 || lane >= s.meta.Lanes {
+		return fmt.Errorf("%w lane %d: the outbox has %d", ferry.ErrInvalid, lane, s.meta.Lanes)
+	}
+	return nil
+}
+
+// fail is outboxError for an outbox that was there when it was opened.
+func (s *Store) fail(op string, err error) error {
+	switch sqlState(err) {
+	case missingSchema, missingTable, missingFunction:
+		err = fmt.Errorf("%w: %w", ferry.ErrNotMigrated, err)
+	}
+	return outboxError(op, s.meta.Name, err)
+}
