@@ -61,5 +61,5 @@ func Run(t *testing.T, h Harness) {
 
 // storeChecks lists the checks of Run.
 func storeChecks() []check {
-	return slices.Concat(appendChecks, claimChecks, letterChecks, leaseChecks)
+	return slices.Concat(appendChecks, claimChecks, letterChecks, leaseChecks, historyChecks)
 }
