@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"text/tabwriter"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// tableRows is how many rows are aligned together, and so held in memory.
+const tableRows = 1000
+
+type deadCmd struct {
+	List    deadListCmd    `cmd:"" help:"List dead letters, without their payloads."`
+	Show    deadShowCmd    `cmd:"" help:"Print letters whole."`
+	Redrive deadRedriveCmd `cmd:"" help:"Put letters back in the queue, ahead of their keys' newer events."`
+	Discard deadDiscardCmd `cmd:"" help:"Delete letters for good, and let the events behind them go on."`
+}
+
+type letterFlags struct {
+	outboxFlags
+	All   bool     `help:"Every dead letter."`
+	Topic string   `placeholder:"NAME" help:"Only the letters of this topic."`
+	Held  bool     `help:"With --all or --topic: also the events that are held, or wait for their topic."`
+	JSON  bool     `help:"Print JSON."`
+	IDs   []string `arg:"" optional:"" name:"id" sep:"none" help:"Event ids."`
+}
+
+func (f *letterFlags) narrowed() bool { return len(f.IDs) > 0 || f.Topic != "" }
+
+// Validate makes sure that nothing is changed without being named.
+func (f *letterFlags) Validate() error {
+	switch {
+	case f.All && len(f.IDs) > 0:
+		return errors.New("give --all or ids, not both")
+	case !f.All && !f.narrowed():
+		return errors.New("say which letters: ids, --topic or --all")
+	}
+	return nil
+}
+
+func (f *letterFlags) selection() ferry.Selection {
+	return ferry.Selection{All: !f.narrowed(), IDs: f.IDs, Topic: f.Topic, Held: f.Held}
+}
+
+// print passes each selected letter to asText, or prints them all as one JSON
+// array, a letter to a line.
+func (f *letterFlags) print(ctx context.Context, con *console, whole bool, asText func(letterReport)) error {
+	outbox, err := f.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer outbox.Close()
+	if f.JSON {
+		fmt.Fprint(con.out, "[")
+		defer fmt.Fprintln(con.out, "]")
+	}
+	printed := 0
+	for letter, err := range ferry.ListLetters(ctx, outbox.Store, f.selection()) {
+		if err != nil {
+			return err
+		}
+		report, err := reportLetter(ctx, outbox.Store, letter, whole)
+		switch {
+		case errors.Is(err, errResolved):
+			continue
+		case err != nil:
+			return err
+		case !f.JSON:
+			asText(report)
+		case printed > 0:
+			fmt.Fprint(con.out, ",")
+			fallthrough
+		default:
+			if err := con.printJSON(report); err != nil {
+				return err
+			}
+		}
+		printed++
+	}
+	if printed == 0 && !f.JSON {
+		con.notef("no dead letters")
+	}
+	return nil
+}
+
+type deadListCmd struct{ letterFlags }
+
+// Validate lets a list with no selection mean all.
+func (c *deadListCmd) Validate() error {
+	c.All = c.All || !c.narrowed()
+	return c.letterFlags.Validate()
+}
+
+func (c *deadListCmd) Run(ctx context.Context, con *console) error {
+	table, rows := tabwriter.NewWriter(con.out, 0, 0, 2, ' ', 0), 0
+	err := c.print(ctx, con, false, func(l letterReport) {
+		if rows == 0 {
+			fmt.Fprintln(table, "ID\tTOPIC\tLANE\tKIND\tSINCE\tREASON")
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\n", cell(l.ID), cell(l.Topic), l.Lane, cell(l.Kind), l.At.Format(time.RFC3339), cell(l.Reason))
+		if rows++; rows%tableRows == 0 {
+			_ = table.Flush() // the console keeps the error
+		}
+	})
+	return errors.Join(err, table.Flush())
+}
+
+type deadShowCmd struct{ letterFlags }
+
+func (c *deadShowCmd) Run(ctx context.Context, con *console) error {
+	return c.print(ctx, con, true, func(l letterReport) { l.print(con.out) })
+}
+
+type deadRedriveCmd struct{ letterFlags }
+
+func (c *deadRedriveCmd) Run(ctx context.Context, con *console) error {
+	return c.resolve(ctx, con, "redriven", ferry.Redrive)
+}
+
+type deadDiscardCmd struct{ letterFlags }
+
+func (c *deadDiscardCmd) Run(ctx context.Context, con *console) error {
+	return c.resolve(ctx, con, "discarded", ferry.Discard)
+}
+
+func (f *letterFlags) resolve(ctx context.Context, con *console, done string, apply func(context.Context, ferry.Store, ferry.Selection) (int, error)) error {
+	outbox, err := f.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer outbox.Close()
+	selection := f.selection()
+	selection.Progress = func(moved int) { con.progressf("%s moved", count(moved, "letter")) }
+	n, err := apply(ctx, outbox.Store, selection)
+	con.endProgress()
+
+	// Even after an error, some may be done.
+	if f.JSON {
+		return errors.Join(err, con.printJSON(map[string]int{done: n}))
+	}
+	fmt.Fprintln(con.out, count(n, "letter"), done)
+	return err
+}

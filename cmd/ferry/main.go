@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commands struct {
+	Migrate migrateCmd `cmd:"" help:"Create or upgrade an outbox."`
+	Enqueue enqueueCmd `cmd:"" help:"Add events from JSON Lines, all or none."`
+	Relay   relayCmd   `cmd:"" help:"Carry an outbox's events to Kafka."`
+	Status  statusCmd  `cmd:"" help:"Show the backlog, and who works on it."`
+	Dead    deadCmd    `cmd:"" help:"Inspect, redrive or discard dead letters."`
+	Topics  topicsCmd  `cmd:"" help:"Manage Kafka topics."`
+	Doctor  doctorCmd  `cmd:"" help:"Check the settings on which delivery rests."`
+	Version versionCmd `cmd:"" help:"Print the version."`
+}
+
+func main() {
+	// Deployment templates often set a variable to nothing, and mean the default.
+	for _, entry := range os.Environ() {
+		if name, value, _ := strings.Cut(entry, "="); value == "" && strings.HasPrefix(name, "FERRY_") {
+			_ = os.Unsetenv(name)
+		}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	con, helped := newConsole(stdin, stdout, stderr), false
+	parser := newParser(kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }))
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if helped {
+		return 0
+	}
+	if err != nil {
+		con.notef("ferry: %v (see --help)", err)
+		return exitUsage
+	}
+	command.BindTo(ctx, (*context.Context)(nil))
+	err = command.Run(con)
+	if err = errors.Join(err, con.out.Flush()); err != nil {
+		con.notef("ferry: %s", strings.TrimPrefix(err.Error(), "ferry: "))
+		return exitFailure
+	}
+	return 0
+}
+
+func newParser(options ...kong.Option) *kong.Kong {
+	return kong.Must(new(commands), append(options,
+		kong.Name("ferry"),
+		kong.Description("Operate a transactional outbox for Kafka."),
+		kong.DefaultEnvars("FERRY"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+	)...)
+}
+
+type versionCmd struct{}
+
+func (versionCmd) Run(con *console) error {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return errors.New("this build has no version")
+	}
+	fmt.Fprintln(con.out, "ferry", info.Main.Version, info.GoVersion)
+	return nil
+}

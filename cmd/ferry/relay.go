@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
+)
+
+// backlogInterval is how often a drain counts what is left.
+const backlogInterval = time.Second
+
+type relayCmd struct {
+	outboxFlags
+	UntilEmpty      bool          `help:"Stop when nothing is pending."`
+	Name            string        `placeholder:"NAME" help:"Name in logs and in status (default: the host's)."`
+	Batch           int           `placeholder:"N" help:"Most events in a batch (default 100, growing to 2000 under backlog)."`
+	BatchBytes      int           `placeholder:"N" help:"Most bytes in a batch (default 1 MiB)."`
+	Lease           time.Duration `placeholder:"DURATION" help:"How long a silent relay keeps its lanes (default 10s)."`
+	Poll            time.Duration `placeholder:"DURATION" help:"Longest pause between looks for events (default 250ms)."`
+	StopTimeout     time.Duration `placeholder:"DURATION" help:"How long to wait for open batches when stopping (default 10s)."`
+	RetryMin        time.Duration `placeholder:"DURATION" help:"First wait after a failure (default 50ms)."`
+	RetryMax        time.Duration `placeholder:"DURATION" help:"Longest wait after a failure (default 5s)."`
+	DeadLetterTopic string        `placeholder:"NAME" help:"Send a copy of each dead letter to this topic."`
+	SkipDead        bool          `help:"Let a key's later events pass its dead letter, giving up their order."`
+	LogLevel        slog.Level    `default:"info" help:"debug, info, warn or error."`
+	LogFormat       string        `enum:"text,json" default:"text" help:"text or json."`
+	publisherFlags
+}
+
+func (c *relayCmd) Run(ctx context.Context, con *console) error {
+	err := c.run(ctx, con)
+	switch {
+	case ctx.Err() == nil || !errors.Is(err, context.Canceled):
+		return err
+	case c.UntilEmpty:
+		return errors.New("stopped before the outbox was empty")
+	}
+	return nil
+}
+
+func (c *relayCmd) run(ctx context.Context, con *console) error {
+	log := c.logger(con)
+	pub, err := c.publisher(kafka.Config{Logger: log})
+	if err != nil {
+		return err
+	}
+	defer pub.Close()
+	outbox, err := c.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer outbox.Close()
+	relay, err := ferry.NewRelay(outbox.Store, pub, ferry.RelayConfig{
+		Name: c.Name, BatchSize: c.Batch, BatchBytes: c.BatchBytes,
+		Lease: c.Lease, Poll: c.Poll, StopTimeout: c.StopTimeout, Retry: ferry.Backoff{Min: c.RetryMin, Max: c.RetryMax},
+		SkipDead: c.SkipDead, DeadLetterTopic: c.DeadLetterTopic, Logger: log,
+	})
+	if err != nil {
+		return err
+	}
+	if c.UntilEmpty {
+		return drain(ctx, con, relay, outbox.Store)
+	}
+	return relay.Run(ctx)
+}
+
+func (c *relayCmd) logger(con *console) *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(con, options))
+	}
+	return slog.New(slog.NewTextHandler(con, options))
+}
+
+func drain(ctx context.Context, con *console, relay *ferry.Relay, store ferry.Store) error {
+	var progress sync.WaitGroup
+	draining, done := context.WithCancel(ctx)
+	if con.errTerminal {
+		progress.Go(func() { showBacklog(draining, con, store) })
+	}
+	err := relay.Drain(ctx)
+	done()
+	progress.Wait()
+	if err != nil {
+		return err
+	}
+	status, err := readStatus(ctx, store)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(con.out, "drained: %d pending, %d dead, %d held\n", status.Pending, status.Dead, status.Held)
+	return nil
+}
+
+func showBacklog(ctx context.Context, con *console, store ferry.Store) {
+	defer con.endProgress()
+	for {
+		if status, err := readStatus(ctx, store); err == nil {
+			con.progressf("%d pending, %d dead, %d held", status.Pending, status.Dead, status.Held)
+		}
+		if !backoff.Sleep(ctx, backlogInterval) {
+			return
+		}
+	}
+}

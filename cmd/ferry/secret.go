@@ -1,0 +1,30 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+)
+
+// A secret is given either by a flag or by the file that its -file twin names.
+type secret struct{ flag, value, file string }
+
+func (s secret) read() (string, error) {
+	switch {
+	case s.value != "" && s.file != "":
+		return "", fmt.Errorf("%[1]s and %[1]s-file are both set, by flag or by variable; keep one", s.flag)
+	case s.value != "":
+		return s.value, nil
+	case s.file == "":
+		return "", fmt.Errorf("%[1]s or %[1]s-file is required", s.flag)
+	}
+	content, err := os.ReadFile(s.file)
+	if err != nil {
+		return "", fmt.Errorf("%s-file: %w", s.flag, err)
+	}
+	value := strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+	if value == "" {
+		return "", fmt.Errorf("%s-file: %s is empty", s.flag, s.file)
+	}
+	return value, nil
+}

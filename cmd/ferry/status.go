@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
+	"github.com/ferry-outbox/ferry-go/internal/storeurl"
+)
+
+type statusCmd struct {
+	outboxFlags
+	JSON     bool          `help:"Print one line of JSON."`
+	Watch    bool          `help:"Print again and again, until interrupted."`
+	Interval time.Duration `default:"2s" help:"Pause between the reports of --watch."`
+}
+
+// statusReport is the output of status --json. Scripts rely on its names.
+type statusReport struct {
+	Outbox string `json:"outbox"`
+	ID     string `json:"id"`
+	backlog
+	Relays []string     `json:"relays"`
+	Lanes  []laneReport `json:"lanes"`
+}
+
+type laneReport struct {
+	Lane  int    `json:"lane"`
+	Owner string `json:"owner"`
+	backlog
+	Stuck string `json:"stuck"`
+}
+
+type backlog struct {
+	Pending          int     `json:"pending"`
+	Dead             int     `json:"dead"`
+	Held             int     `json:"held"`
+	OldestAgeSeconds float64 `json:"oldest_age_seconds"`
+}
+
+func (c *statusCmd) Validate() error {
+	if c.Interval <= 0 {
+		return errors.New("--interval must be above zero")
+	}
+	return nil
+}
+
+func (c *statusCmd) Run(ctx context.Context, con *console) error {
+	outbox, err := c.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer outbox.Close()
+	if !c.Watch {
+		return c.report(ctx, con, outbox.Store)
+	}
+	for {
+		// Whoever watches an incident wants to see the store come back.
+		if err := c.report(ctx, con, outbox.Store); err != nil && ctx.Err() == nil {
+			con.notef("%v", err)
+		}
+		if con.out.Flush() != nil || !backoff.Sleep(ctx, c.Interval) {
+			return nil
+		}
+	}
+}
+
+func (c *statusCmd) report(ctx context.Context, con *console, store ferry.Store) error {
+	status, err := readStatus(ctx, store)
+	if err != nil {
+		return err
+	}
+	report := newStatusReport(status, time.Now())
+	if c.JSON {
+		return con.printJSON(report)
+	}
+	if c.Watch && con.outTerminal {
+		fmt.Fprint(con.out, clearScreen)
+	} else if c.Watch {
+		defer fmt.Fprintln(con.out)
+	}
+	return report.print(con)
+}
+
+// readStatus gives up on a store that has stopped answering.
+func readStatus(ctx context.Context, store ferry.Store) (ferry.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return ferry.ReadStatus(ctx, store)
+}
+
+func newStatusReport(s ferry.Status, now time.Time) statusReport {
+	r := statusReport{Outbox: s.Outbox.Name, ID: s.Outbox.ID, backlog: newBacklog(s.LaneStats, now), Relays: append([]string{}, s.Relays...)}
+	for _, l := range s.Lanes {
+		r.Lanes = append(r.Lanes, laneReport{l.Lane, l.Owner, newBacklog(l.LaneStats, now), storeurl.Redact(l.Stuck)})
+	}
+	return r
+}
+
+func newBacklog(s ferry.LaneStats, now time.Time) backlog {
+	b := backlog{Pending: s.Pending, Dead: s.Dead, Held: s.Held}
+	if !s.Oldest.IsZero() {
+		b.OldestAgeSeconds = float64(max(0, now.Sub(s.Oldest).Milliseconds())) / 1000
+	}
+	return b
+}
+
+func (r statusReport) print(con *console) error {
+	fmt.Fprintf(con.out, "outbox %s (%s): %d pending, %d dead, %d held\n", r.Outbox, escape(r.ID), r.Pending, r.Dead, r.Held)
+	fmt.Fprintf(con.out, "relays: %s\n\n", escape(cmp.Or(strings.Join(r.Relays, ", "), "none")))
+	table := tabwriter.NewWriter(con.out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "LANE\tOWNER\tPENDING\tOLDEST\tDEAD\tHELD\tSTUCK")
+	for _, l := range r.Lanes {
+		fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%d\t%d\t%s\n", l.Lane, cell(l.Owner), l.Pending, l.age(), l.Dead, l.Held, cell(l.Stuck))
+	}
+	return table.Flush()
+}
+
+func (b backlog) age() string {
+	if b.Pending == 0 {
+		return "-"
+	}
+	return (time.Duration(b.OldestAgeSeconds) * time.Second).String()
+}
+
+func cell(text string) string { return cmp.Or(escape(text), "-") }

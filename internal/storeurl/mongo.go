@@ -1,0 +1,92 @@
+package storeurl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/event"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/ferry-outbox/ferry-go/stores/mongo"
+)
+
+const disconnectTimeout = 2 * time.Second
+
+type mongoDB struct {
+	db   *driver.Database
+	name string
+	cfg  mongo.Config
+
+	// down ends when every host of the URL has failed to answer. Left alone,
+	// the driver waits for them and then reports only a timeout.
+	down context.Context
+}
+
+func dialMongo(addr address, cfg Config) (Database, error) {
+	database, err := url.PathUnescape(addr.path)
+	if err != nil || database == "" {
+		return nil, errors.New("it must name a database, as in mongodb://host/shop")
+	}
+	settings := options.Client().SetAppName("ferry").ApplyURI(cfg.URL)
+	down, giveUp := context.WithCancelCause(context.Background())
+	client, err := driver.Connect(settings.SetServerMonitor(whenAllFail(settings.Hosts, giveUp)))
+	if err != nil {
+		return nil, err
+	}
+	return mongoDB{client.Database(database), cfg.Name, mongo.Config{Lanes: cfg.Lanes}, down}, nil
+}
+
+// whenAllFail calls giveUp if all the hosts fail before any has answered.
+func whenAllFail(hosts []string, giveUp func(error)) *event.ServerMonitor {
+	var mu sync.Mutex
+	failed, answered := map[string]bool{}, false
+	return &event.ServerMonitor{
+		ServerHeartbeatSucceeded: func(*event.ServerHeartbeatSucceededEvent) {
+			mu.Lock()
+			defer mu.Unlock()
+			answered = true
+		},
+		ServerHeartbeatFailed: func(e *event.ServerHeartbeatFailedEvent) {
+			mu.Lock()
+			defer mu.Unlock()
+			host, _, _ := strings.Cut(e.ConnectionID, "[-")
+			if failed[host] = true; !answered && len(failed) >= len(hosts) {
+				giveUp(e.Failure)
+			}
+		},
+	}
+}
+
+func (d mongoDB) ping(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(d.down, cancel)()
+	if err := d.db.Client().Ping(ctx, nil); err != nil {
+		return cmp.Or(context.Cause(d.down), err)
+	}
+	return nil
+}
+
+func (d mongoDB) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), disconnectTimeout)
+	defer cancel()
+	_ = d.db.Client().Disconnect(ctx) // the server cleans up after a client that is gone
+}
+
+func (d mongoDB) Migrate(ctx context.Context) error { return mongo.Migrate(ctx, d.db, d.name, d.cfg) }
+
+func (d mongoDB) ResetID(ctx context.Context) error { return mongo.ResetID(ctx, d.db, d.name, d.cfg) }
+
+func (d mongoDB) Open(ctx context.Context) (*Outbox, error) {
+	store, err := mongo.Open(ctx, d.db, d.name, d.cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Outbox{Store: store, Import: importAtOnce(store.NoTx()), Close: d.Close}, nil
+}

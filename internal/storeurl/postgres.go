@@ -1,0 +1,90 @@
+package storeurl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
+)
+
+// poolSize lets each of the default eight lanes claim beside a heartbeat and a poll.
+const poolSize = 10
+
+type postgresDB struct {
+	pool *pgxpool.Pool
+	name string
+	cfg  postgres.Config
+}
+
+func dialPostgres(addr address, cfg Config) (Database, error) {
+	settings, err := pgxpool.ParseConfig(cfg.URL)
+	if err != nil {
+		return nil, err
+	}
+	if !addr.query.Has("pool_max_conns") {
+		settings.MaxConns = poolSize
+	}
+	conn := settings.ConnConfig
+	if !addr.query.Has("default_query_exec_mode") {
+		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // works behind any pooler
+	}
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "ferry")
+	pool, err := pgxpool.NewWithConfig(context.Background(), settings)
+	return postgresDB{pool, cfg.Name, postgres.Config{Schema: cfg.Schema, Lanes: cfg.Lanes}}, err
+}
+
+func (d postgresDB) ping(ctx context.Context) error { return d.pool.Ping(ctx) }
+
+func (d postgresDB) Close() { d.pool.Close() }
+
+func (d postgresDB) Migrate(ctx context.Context) error {
+	return postgres.Migrate(ctx, d.pool, d.name, d.cfg)
+}
+
+func (d postgresDB) ResetID(ctx context.Context) error {
+	return postgres.ResetID(ctx, d.pool, d.name, d.cfg)
+}
+
+func (d postgresDB) Open(ctx context.Context) (*Outbox, error) {
+	store, err := postgres.Open(ctx, d.pool, d.name, d.cfg)
+	if err != nil {
+		return nil, err
+	}
+	stream := func(ctx context.Context, chunks Chunks) error {
+		tx, err := d.pool.Begin(ctx)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback(ctx)
+		for rows, err := range chunks {
+			if err == nil {
+				err = store.Tx(tx).Append(ctx, rows)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if err := tx.Commit(ctx); err != nil {
+			return fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+		}
+		return nil
+	}
+	return &Outbox{Store: store, Import: stream, Close: d.Close}, nil
+}
+
+// Migrations returns the SQL that Migrate would run, without connecting.
+// The URL may be empty.
+func Migrations(cfg Config) ([]postgres.Migration, error) {
+	if addr, err := parse(cfg.URL); cfg.URL != "" && (err != nil || addr.product != productPostgres) {
+		return nil, errors.New("only PostgreSQL has migrations to print, and the store URL is not a valid postgres:// one")
+	}
+	if err := cfg.check(productPostgres); err != nil {
+		return nil, err
+	}
+	return postgres.Migrations(cfg.Name, postgres.Config{Schema: cfg.Schema, Lanes: cfg.Lanes})
+}

@@ -1,0 +1,108 @@
+package storeurl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	driver "github.com/redis/go-redis/v9"
+
+	"github.com/ferry-outbox/ferry-go/stores/redis"
+)
+
+// replyTimeout leaves time for a large import. Other calls have deadlines of their own.
+const replyTimeout = 2 * time.Minute
+
+func init() { driver.SetLogger(silence{}) }
+
+// silence drops go-redis's log, which repeats the errors that it returns.
+type silence struct{}
+
+func (silence) Printf(context.Context, string, ...any) {}
+
+type redisDB struct {
+	client driver.UniversalClient
+	name   string
+	cfg    redis.Config
+}
+
+func newRedisDB(client driver.UniversalClient, cfg Config) Database {
+	return redisDB{client, cfg.Name, redis.Config{Lanes: cfg.Lanes, HashTag: cfg.HashTag}}
+}
+
+func dialRedis(addr address, cfg Config) (Database, error) {
+	if strings.Contains(addr.hosts, ",") || addr.query.Has("master_name") || addr.query.Has("addr") {
+		return nil, errors.New("for several Redis servers, use redis+cluster:// or redis+sentinel://")
+	}
+	o, err := driver.ParseURL(cfg.URL)
+	if err != nil {
+		return nil, err
+	}
+	o.ContextTimeoutEnabled, o.ReadTimeout = true, cmp.Or(o.ReadTimeout, replyTimeout)
+	return newRedisDB(driver.NewClient(o), cfg), nil
+}
+
+func dialRedisCluster(addr address, cfg Config) (Database, error) {
+	if addr.path != "" && addr.path != "0" {
+		return nil, errors.New("a Redis Cluster has only database 0")
+	}
+	o, err := driver.ParseClusterURL(addr.forGoRedis())
+	if err != nil {
+		return nil, err
+	}
+	o.ContextTimeoutEnabled, o.ReadTimeout = true, cmp.Or(o.ReadTimeout, replyTimeout)
+	return newRedisDB(driver.NewClusterClient(o), cfg), nil
+}
+
+func dialRedisSentinel(addr address, cfg Config) (Database, error) {
+	if addr.query.Get("master_name") == "" {
+		return nil, errors.New("it must name the master, as in redis+sentinel://host:26379/0?master_name=main")
+	}
+	o, err := driver.ParseFailoverURL(addr.forGoRedis())
+	if err != nil {
+		return nil, err
+	}
+	o.ContextTimeoutEnabled, o.ReadTimeout = true, cmp.Or(o.ReadTimeout, replyTimeout)
+	return newRedisDB(driver.NewFailoverClient(o), cfg), nil
+}
+
+// forGoRedis spells a URL as go-redis does: one host, and the others as parameters.
+func (a address) forGoRedis() string {
+	scheme, _, _ := strings.Cut(a.scheme, "+")
+	hosts, query := strings.Split(a.hosts, ","), maps.Clone(a.query)
+	query["addr"] = append(hosts[1:], query["addr"]...)
+	return scheme + "://" + a.user + hosts[0] + "/" + a.path + "?" + query.Encode()
+}
+
+func (d redisDB) ping(ctx context.Context) error {
+	if err := d.client.Ping(ctx).Err(); err != nil {
+		return err
+	}
+	// One node of a cluster serves the outbox only until its slot moves.
+	if single, ok := d.client.(*driver.Client); ok && strings.Contains(single.Info(ctx, "cluster").Val(), "cluster_enabled:1") {
+		return fmt.Errorf("it is a node of a cluster; use redis+cluster://%s", single.Options().Addr)
+	}
+	return nil
+}
+
+func (d redisDB) Close() { _ = d.client.Close() }
+
+func (d redisDB) Migrate(ctx context.Context) error {
+	return redis.Migrate(ctx, d.client, d.name, d.cfg)
+}
+
+func (d redisDB) ResetID(ctx context.Context) error {
+	return redis.ResetID(ctx, d.client, d.name, d.cfg)
+}
+
+func (d redisDB) Open(ctx context.Context) (*Outbox, error) {
+	store, err := redis.Open(ctx, d.client, d.name, d.cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Outbox{Store: store, Import: importAtOnce(store.NoTx()), Close: d.Close}, nil
+}

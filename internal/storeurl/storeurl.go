@@ -1,0 +1,121 @@
+// Package storeurl reaches an outbox in whichever store a URL names, for the
+// ferry command. Its errors never repeat a password.
+package storeurl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+// Config says which outbox is meant.
+type Config struct {
+	URL, Name string
+	Lanes     int
+	Schema    string // PostgreSQL only
+	HashTag   string // Redis only
+
+	// Timeout bounds the wait for the server's first answer.
+	Timeout time.Duration
+}
+
+// A Database is a connection to the server of one outbox.
+type Database interface {
+	Migrate(ctx context.Context) error
+	ResetID(ctx context.Context) error
+	Open(ctx context.Context) (*Outbox, error)
+	Close()
+
+	ping(ctx context.Context) error
+}
+
+// Chunks are the rows of an import. An error ends them.
+type Chunks = iter.Seq2[[]ferry.Row, error]
+
+// An Outbox is a store with the means to fill it.
+type Outbox struct {
+	Store ferry.Store
+
+	// Import appends all the chunks or none. Unless its error matches
+	// [ErrUnconfirmed], that was none.
+	Import func(ctx context.Context, chunks Chunks) error
+
+	// Close closes the Database.
+	Close func()
+}
+
+// ErrUnconfirmed reports an import whose commit failed or got no answer.
+var ErrUnconfirmed = errors.New("the commit was not confirmed")
+
+// Connect returns once the server has answered.
+func Connect(ctx context.Context, cfg Config) (Database, error) {
+	addr, err := parse(cfg.URL)
+	if err != nil {
+		return nil, fmt.Errorf("store URL: %w", err)
+	}
+	if err := cfg.check(addr.product); err != nil {
+		return nil, err
+	}
+	db, err := schemes[addr.scheme].dial(addr, cfg)
+	if err != nil {
+		return nil, fmt.Errorf("store URL: %s", Redact(err.Error()))
+	}
+	limited, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	defer cancel()
+	if err := db.ping(limited); err != nil {
+		if deadline, _ := limited.Deadline(); !time.Now().Before(deadline) {
+			err = fmt.Errorf("no answer in %v: %w", cfg.Timeout, err)
+		}
+		db.Close()
+		return nil, fmt.Errorf("connect to %s at %s: %w", addr.product, addr.hosts, err)
+	}
+	return db, nil
+}
+
+// Open is [Connect], and then [Database.Open].
+func Open(ctx context.Context, cfg Config) (*Outbox, error) {
+	db, err := Connect(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	outbox, err := db.Open(ctx)
+	if err != nil {
+		db.Close()
+	}
+	return outbox, err
+}
+
+func (cfg Config) check(product string) error {
+	switch {
+	case cfg.Schema != "" && product != productPostgres:
+		return fmt.Errorf("a schema is for PostgreSQL, and the store is %s", product)
+	case cfg.HashTag != "" && product != productRedis:
+		return fmt.Errorf("a hash tag is for Redis, and the store is %s", product)
+	}
+	_, err := ferry.NewMeta(cfg.Name, cfg.Lanes)
+	return err
+}
+
+// importAtOnce is for stores in which a transaction cannot wait for its input.
+func importAtOnce(to ferry.Appender) func(context.Context, Chunks) error {
+	return func(ctx context.Context, chunks Chunks) error {
+		var all []ferry.Row
+		for rows, err := range chunks {
+			if err != nil {
+				return err
+			}
+			all = append(all, rows...)
+		}
+		if len(all) == 0 {
+			return nil
+		}
+		if err := to.Append(ctx, all); err != nil {
+			return fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+		}
+		return nil
+	}
+}
