@@ -1,0 +1,183 @@
+package ferry_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/txn"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the simulation's first seed")
+	schedules = flag.Uint64("schedules", 3000, "how many schedules the simulation runs")
+)
+
+func TestSimulationKeepsEveryPromise(t *testing.T) {
+	t.Parallel()
+	faults := map[fault]int{}
+	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
+		if err := simulate(seed, nothing, faults); err != nil {
+			t.Fatalf("%v\nrepeat with: go test ./ferry -run %s -seed %d -schedules 1", err, t.Name(), seed)
+		}
+	}
+	if *schedules < 3000 {
+		return
+	}
+	for _, step := range []string{"load", "init", "fence", "receipt", "claim", "produce", "commit", "bury", "letters", "redrive"} {
+		for _, f := range []fault{
+			{"kill", step}, {"kill", step + " reply"}, {"freeze", step}, {"freeze", step + " reply"},
+			{"lost request", step}, {"late request", step}, {"lost reply", step},
+		} {
+			if faults[f] == 0 {
+				t.Errorf("no schedule had a %s at %q", f.kind, f.step)
+			}
+		}
+	}
+}
+
+func TestSimulationIsDecidedByItsSeed(t *testing.T) {
+	first, second := map[fault]int{}, map[fault]int{}
+	for seed := range uint64(20) {
+		_, _ = simulate(seed, nothing, first), simulate(seed, nothing, second)
+	}
+	if len(first) == 0 || fmt.Sprint(first) != fmt.Sprint(second) {
+		t.Fatalf("the same seeds gave different faults:\n%v\n%v", first, second)
+	}
+}
+
+func TestSimulationFailsWithoutAnyOneRule(t *testing.T) {
+	t.Parallel()
+	for without, harm := range map[removal]string{
+		noIdentityCheck: "repeated",
+		noEndAfterError: "repeated",
+		noReceiptWait:   "repeated",
+		noRecordProof:   "lost",
+		noCommitProof:   "lost",
+		noTokenSwap:     "lost",
+		noEndTxnCount:   "repeated",
+		noProtocol1Care: "lost",
+		noReceipt:       "repeated",
+		noFence:         "repeated",
+	} {
+		t.Run(string(without), func(t *testing.T) {
+			for seed := range uint64(100_000) {
+				if err := simulate(seed, without, map[fault]int{}); err != nil && strings.HasPrefix(err.Error(), harm) {
+					t.Logf("seed %d: %v", seed, err)
+					return
+				}
+			}
+			t.Fatalf("no event was %s", harm)
+		})
+	}
+}
+
+// A removal takes one rule away from outside, by lying to the code that keeps it.
+type removal string
+
+const (
+	nothing         removal = ""
+	noIdentityCheck removal = "R1 a client that initialised again may send"
+	noEndAfterError removal = "R2 a failed send is tried again"
+	noReceiptWait   removal = "R2 an unread receipt counts as none"
+	noRecordProof   removal = "R3 a failed record is overlooked"
+	noCommitProof   removal = "R3 a failed commit is overlooked"
+	noTokenSwap     removal = "R4 an old token stays good"
+	noEndTxnCount   removal = "R5 a tenure goes on after two EndTxns"
+	noProtocol1Care removal = "R5 and the receipt does not go last"
+	noReceipt       removal = "the receipt is not read"
+	noFence         removal = "the recorded writer is not fenced"
+)
+
+func (r removal) wire(w txn.Wire[simRecord]) txn.Wire[simRecord] {
+	return &lyingWire{Wire: w, without: r}
+}
+
+func (r removal) producer(p ferry.Producer) ferry.Producer { return lyingProducer{p, r} }
+
+func (r removal) store(s ferry.Store) ferry.Store { return lyingStore{s, r} }
+
+type lyingWire struct {
+	txn.Wire[simRecord]
+	without removal
+	commits int64
+}
+
+func (w *lyingWire) disguise(id txn.Identity) txn.Identity {
+	switch w.without {
+	case noIdentityCheck:
+		return txn.Identity{}
+	case noProtocol1Care: // an identity that changes at each commit passes for protocol 2
+		id.ID = w.commits
+	}
+	return id
+}
+
+func (w *lyingWire) Identity(ctx context.Context) (txn.Identity, error) {
+	id, err := w.Wire.Identity(ctx)
+	return w.disguise(id), err
+}
+
+func (w *lyingWire) Produce(ctx context.Context, records []simRecord, acked func(txn.Identity)) error {
+	err := w.Wire.Produce(ctx, records, func(id txn.Identity) { acked(w.disguise(id)) })
+	if w.without == noRecordProof {
+		return nil
+	}
+	return err
+}
+
+func (w *lyingWire) Commit(ctx context.Context) (int, error) {
+	requests, err := w.Wire.Commit(ctx)
+	w.commits++
+	switch w.without {
+	case noCommitProof:
+		return requests, nil
+	case noEndTxnCount, noProtocol1Care:
+		return 1, err
+	}
+	return requests, err
+}
+
+type lyingProducer struct {
+	ferry.Producer
+	without removal
+}
+
+func (p lyingProducer) Fence(ctx context.Context, writer string) error {
+	if p.without == noFence {
+		return nil
+	}
+	return p.Producer.Fence(ctx, writer)
+}
+
+func (p lyingProducer) Receipt(ctx context.Context, writer string) (string, error) {
+	token, err := p.Producer.Receipt(ctx, writer)
+	if p.without == noReceipt || p.without == noReceiptWait && err != nil {
+		return "", nil
+	}
+	return token, err
+}
+
+func (p lyingProducer) Send(ctx context.Context, msgs []ferry.Message, token string) error {
+	err := p.Producer.Send(ctx, msgs, token)
+	if p.without == noEndAfterError && errors.Is(err, errLost) {
+		return p.Producer.Send(ctx, msgs, token)
+	}
+	return err
+}
+
+type lyingStore struct {
+	ferry.Store
+	without removal
+}
+
+func (s lyingStore) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
+	if open, _ := s.Load(ctx, c.Lane); s.without == noTokenSwap {
+		c.Prev = open.Token
+	}
+	return s.Store.Claim(ctx, c)
+}

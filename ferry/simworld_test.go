@@ -1,0 +1,217 @@
+package ferry_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/ferry-outbox/ferry-go/codec"
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/deadheader"
+	"github.com/ferry-outbox/ferry-go/stores/memory"
+)
+
+// Until the world is mended, Kafka refuses these.
+const (
+	largeValue   = "large"
+	invalidValue = "invalid"
+	missingTopic = "missing"
+)
+
+const deadTopic = "dead"
+
+// A world is one schedule: writers, relays that heed no lease, an operator,
+// a store and a broker.
+type world struct {
+	*scheduler
+	store   *memory.Store
+	broker  *simBroker
+	without removal
+	mended  bool
+
+	written map[string][]string // committed ids, by topic and key
+	buried  map[string]int      // how often each id became a dead letter
+}
+
+// simulate runs one schedule and returns the promise that it broke, if any.
+func simulate(seed uint64, without removal, faults map[fault]int) error {
+	store, err := memory.New("sim", memory.Config{Lanes: 1})
+	if err != nil {
+		return err
+	}
+	s := &scheduler{Rand: rand.New(rand.NewPCG(seed, 0)), faults: faults}
+	w := &world{
+		scheduler: s, store: store, without: without,
+		broker:  &simBroker{protocol: 1 + s.IntN(2), ids: map[string]*simID{}},
+		written: map[string][]string{}, buried: map[string]int{},
+	}
+	troubled, ids := s.IntN(2) == 0, 1+s.IntN(3)
+	for i := range 1 + s.IntN(3) {
+		s.spawn(true, w.relay(fmt.Sprint("relay", i%ids)))
+	}
+	s.spawn(false, w.writer(troubled, "a", "b"))
+	s.spawn(false, w.writer(troubled, "c"))
+	s.spawn(false, w.timeouts)
+	if troubled {
+		s.spawn(true, w.operator)
+	}
+	for s.now < 400 {
+		s.tick()
+	}
+
+	s.settle()
+	w.mended = true
+	s.spawn(false, w.relay("last"))
+	s.spawn(false, w.operator)
+	s.spawn(false, w.timeouts)
+	for !w.drained() {
+		if s.tick(); s.now > 20_000 {
+			s.settle()
+			return errors.New("stuck")
+		}
+	}
+	s.settle()
+	return w.check()
+}
+
+func (w *world) relay(id string) func() {
+	return func() {
+		cfg := ferry.RelayConfig{BatchSize: 1 + w.IntN(4), DeadLetterTopic: deadTopic}
+		tenure := ferry.Tenures(simStore{w.store, w}, simPublisher{w, id}, cfg, func(context.Context) { w.sleep(10) })
+		for {
+			_ = tenure(context.Background(), context.Background())
+			w.sleep(w.IntN(30))
+		}
+	}
+}
+
+// writer has its keys to itself, as if it had locked their rows. Its
+// transactions stay open for a while, so they commit out of order.
+func (w *world) writer(troubled bool, keys ...string) func() {
+	events := ferry.New(w.store, codec.Bytes(), ferry.Route[[]byte]{})
+	return func() {
+		for n := range 8 {
+			e := ferry.Event[[]byte]{ID: fmt.Sprint(keys[0], n), Topic: "events", Key: []byte(keys[w.IntN(len(keys))])}
+			switch trouble := w.IntN(10); {
+			case !troubled:
+			case trouble == 0:
+				e.Value = []byte(largeValue)
+			case trouble == 1:
+				e.Value = []byte(invalidValue)
+			case trouble == 2:
+				e.Topic = missingTopic
+			}
+			tx := w.store.Begin()
+			if err := events.EnqueueEvents(context.Background(), w.store.Tx(tx), e); err != nil {
+				panic(err)
+			}
+			if w.sleep(w.IntN(10)); !w.oneIn(8) && tx.Commit() == nil {
+				key := e.Topic + "/" + string(e.Key)
+				w.written[key] = append(w.written[key], e.ID)
+			}
+		}
+	}
+}
+
+// operator redrives and sweeps, before the cause is mended as well as after.
+func (w *world) operator() {
+	for store := (simStore{w.store, w}); ; {
+		w.sleep(w.IntN(80))
+		w.mended = w.mended || w.oneIn(5)
+		_, _ = ferry.Redrive(context.Background(), store, ferry.Selection{All: true})
+		_ = ferry.Sweep(context.Background(), store, simPublisher{world: w})
+	}
+}
+
+func (w *world) timeouts() {
+	for {
+		w.sleep(50 + w.IntN(300))
+		for id, state := range w.broker.ids {
+			if state.open != nil {
+				w.broker.initialise(id)
+			}
+		}
+	}
+}
+
+func (w *world) drained() bool {
+	stats, err := w.store.Stats(context.Background())
+	return err == nil && stats[0].Pending+stats[0].Dead+stats[0].Held == 0
+}
+
+// check reads the log as a read_committed consumer does.
+func (w *world) check() error {
+	read, seen, copies, sizes := map[string][]string{}, map[string]int{}, map[string]int{}, map[*simTxn]int{}
+	committed := slices.DeleteFunc(w.broker.log, func(r simRecord) bool { return !r.txn.committed })
+	for _, r := range committed {
+		if sizes[r.txn]++; r.receipt {
+			continue
+		}
+		if seen[r.ID]++; seen[r.ID] > 1 {
+			return fmt.Errorf("repeated: %s", r.ID)
+		}
+		if original, ok := r.Header(deadheader.ID); ok {
+			copies[string(original)]++
+		} else {
+			key := r.Topic + "/" + string(r.Key)
+			read[key] = append(read[key], r.ID)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(w.written)) {
+		if len(read[key]) < len(w.written[key]) {
+			return fmt.Errorf("lost: %s has %v of %v", key, read[key], w.written[key])
+		}
+	}
+	if !maps.EqualFunc(read, w.written, slices.Equal) {
+		return fmt.Errorf("out of order or invented: wrote %v, read %v", w.written, read)
+	}
+	if !maps.Equal(copies, w.buried) {
+		return fmt.Errorf("dead-letter copies: %v for the burials %v", copies, w.buried)
+	}
+	for _, r := range committed {
+		if sizes[r.txn] != r.batch {
+			return fmt.Errorf("torn: a transaction has %d of its batch's %d records", sizes[r.txn], r.batch)
+		}
+	}
+	return nil
+}
+
+// A simStore is the memory store behind a network.
+type simStore struct {
+	*memory.Store
+	w *world
+}
+
+func (s simStore) Load(_ context.Context, lane int) (ferry.Batch, error) {
+	return request(s.w.scheduler, "load", func() (ferry.Batch, error) { return s.Store.Load(context.Background(), lane) })
+}
+
+func (s simStore) Claim(_ context.Context, c ferry.Claim) (ferry.Claimed, error) {
+	step := "claim"
+	if len(c.Bury) > 0 {
+		step = "bury"
+	}
+	claimed, _, err := resent(s.w.scheduler, step, func() (ferry.Claimed, error) {
+		claimed, err := s.w.without.store(s.Store).Claim(context.Background(), c)
+		for _, row := range c.Add {
+			if m, _ := row.Message(); err == nil {
+				original, _ := m.Header(deadheader.ID)
+				s.w.buried[string(original)]++
+			}
+		}
+		return claimed, err
+	})
+	return claimed, err
+}
+
+func (s simStore) Letters(_ context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
+	return request(s.w.scheduler, "letters", func() ([]ferry.Letter, error) { return s.Store.Letters(context.Background(), q) })
+}
+
+func (s simStore) Resolve(_ context.Context, r ferry.Resolution) (int, error) {
+	n, _, err := resent(s.w.scheduler, "redrive", func() (int, error) { return s.Store.Resolve(context.Background(), r) })
+	return n, err
+}
