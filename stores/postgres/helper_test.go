@@ -276,3 +276,11 @@ func (o outbox) expectFinding(name string, severity ferry.Severity, mention stri
 	o.t.Fatalf("no finding %q of severity %s that mentions %q in %+v", name, severity, mention, findings)
 	return ferry.Finding{}
 }
+
+func newInbox(t testing.TB, db *pgxpool.Pool, cfg postgres.InboxConfig) *postgres.Inbox {
+	t.Helper()
+	check(t, postgres.MigrateInbox(t.Context(), db, name, cfg))
+	inbox, err := postgres.OpenInbox(t.Context(), db, name, cfg)
+	check(t, err)
+	return inbox
+}
