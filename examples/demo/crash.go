@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
+)
+
+// A moment is a bad time to crash: when a proxy has caught one of the relay's
+// requests on its way to Kafka, or the reply on its way back.
+type moment struct {
+	name    string
+	catch   func(*faultproxy.Proxy, kmsg.Key) *faultproxy.Fault
+	request kmsg.Key
+}
+
+var (
+	claimed     = moment{"with a batch claimed, and nothing sent", (*faultproxy.Proxy).Hold, kmsg.Produce}
+	sent        = moment{"with a batch in Kafka, before the store knows", (*faultproxy.Proxy).HoldReply, kmsg.Produce}
+	uncommitted = moment{"in the middle of a Kafka transaction", (*faultproxy.Proxy).Hold, kmsg.EndTxn}
+	committed   = moment{"after Kafka's commit, before the store knows", (*faultproxy.Proxy).HoldReply, kmsg.EndTxn}
+	recovering  = moment{"while finding out what the last crash left", (*faultproxy.Proxy).HoldReply, kmsg.Fetch}
+)
+
+// A deployment runs one relay after another on an outbox.
+type deployment struct {
+	store         ferry.Store
+	cluster       kafka.Cluster
+	receipts      string
+	transactional bool
+}
+
+// crashAndDrain crashes a relay at each bad moment, and lets the last one finish.
+func (d deployment) crashAndDrain(ctx context.Context, out io.Writer) error {
+	moments := []moment{claimed, uncommitted, committed, committed, recovering}
+	if !d.transactional {
+		moments = []moment{claimed, sent}
+	}
+	for i, m := range moments {
+		if err := d.crash(ctx, m); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "   relay %d crashes %s\n", i+1, m.name)
+	}
+	if err := d.drain(ctx); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "   relay %d empties the outbox\n", len(moments)+1)
+	return nil
+}
+
+// drain runs a relay until the outbox is empty.
+func (d deployment) drain(ctx context.Context) error {
+	cfg := kafka.Config{Logger: slog.New(slog.DiscardHandler)}
+	if d.transactional {
+		cfg.Transactional, cfg.ReceiptsTopic = true, d.receipts
+	}
+	publisher, err := kafka.NewPublisher(d.cluster, cfg)
+	if err != nil {
+		return err
+	}
+	defer publisher.Close()
+	relay, err := ferry.NewRelay(d.store, publisher, ferry.RelayConfig{
+		BatchSize: 4, Lease: 400 * time.Millisecond, StopTimeout: time.Millisecond, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	return relay.Drain(ctx)
+}
+
+// crash runs a relay until the moment comes, and then cuts it off from both the
+// store and Kafka. As after SIGKILL, it settles, aborts and releases nothing.
+func (d deployment) crash(ctx context.Context, m moment) error {
+	proxy := faultproxy.New()
+	defer proxy.Close()
+	caught := m.catch(proxy, m.request)
+	store := &severableStore{Store: d.store}
+	d.store, d.cluster.Options = store, []kgo.Opt{kgo.Dialer(proxy.Dial)}
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error)
+	go func() { ended <- d.drain(ctx) }()
+	select {
+	case err := <-ended:
+		return errors.Join(fmt.Errorf("the relay ended before it could crash %s", m.name), err)
+	case <-caught.Hit():
+	}
+	store.severed.Store(true)
+	proxy.Close()
+	stop()
+	<-ended
+	return nil
+}
+
+// A severableStore refuses a relay's writes once it is severed.
+type severableStore struct {
+	ferry.Store
+	severed atomic.Bool
+}
+
+var errSevered = errors.New("the relay has crashed")
+
+func (s *severableStore) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
+	if s.severed.Load() {
+		return ferry.Claimed{}, errSevered
+	}
+	return s.Store.Claim(ctx, c)
+}
+
+func (s *severableStore) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
+	if s.severed.Load() {
+		return nil, errSevered
+	}
+	return s.Store.Lease(ctx, l)
+}
