@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,7 +52,11 @@ func (d deployment) crashAndDrain(ctx context.Context, out io.Writer) error {
 		if err := d.crash(ctx, m); err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "   relay %d crashes %s\n", i+1, m.name)
+		status, err := ferry.ReadStatus(ctx, d.store)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "   relay %d crashes %-46s %d events pending\n", i+1, m.name, status.Pending)
 	}
 	if err := d.drain(ctx); err != nil {
 		return err
@@ -85,18 +90,28 @@ func (d deployment) drain(ctx context.Context) error {
 func (d deployment) crash(ctx context.Context, m moment) error {
 	proxy := faultproxy.New()
 	defer proxy.Close()
-	caught := m.catch(proxy, m.request)
-	store := &severableStore{Store: d.store}
-	d.store, d.cluster.Options = store, []kgo.Opt{kgo.Dialer(proxy.Dial)}
-
+	// The trap is set once the relay has a lane, to miss the checks at its start.
+	caught := make(chan struct{})
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	store := &severableStore{Store: d.store, onLoad: sync.OnceFunc(func() {
+		trap := m.catch(proxy, m.request)
+		go func() {
+			select {
+			case <-trap.Hit():
+				close(caught)
+			case <-ctx.Done():
+			}
+		}()
+	})}
+	d.store, d.cluster.Options = store, []kgo.Opt{kgo.Dialer(proxy.Dial)}
+
 	ended := make(chan error)
 	go func() { ended <- d.drain(ctx) }()
 	select {
 	case err := <-ended:
 		return errors.Join(fmt.Errorf("the relay ended before it could crash %s", m.name), err)
-	case <-caught.Hit():
+	case <-caught:
 	}
 	store.severed.Store(true)
 	proxy.Close()
@@ -108,7 +123,13 @@ func (d deployment) crash(ctx context.Context, m moment) error {
 // A severableStore refuses a relay's writes once it is severed.
 type severableStore struct {
 	ferry.Store
+	onLoad  func()
 	severed atomic.Bool
+}
+
+func (s *severableStore) Load(ctx context.Context, lane int) (ferry.Batch, error) {
+	s.onLoad()
+	return s.Store.Load(ctx, lane)
 }
 
 var errSevered = errors.New("the relay has crashed")

@@ -23,6 +23,10 @@ func TestCrashesLoseAndRepeatNothing(t *testing.T) {
 			if err != nil || !strings.Contains(out.String(), "written 24, read 24: lost 0, repeated 0") {
 				t.Errorf("got %v after:\n%s", err, &out)
 			}
+			// Only a receipt can tell a relay that the last one's batch landed.
+			if !strings.Contains(out.String(), "20 events pending") {
+				t.Errorf("no relay settled a batch of one that crashed:\n%s", &out)
+			}
 		})
 	}
 }
