@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 )
 
 // A change stream costs the server work for every event, and a relay that is
@@ -41,10 +44,7 @@ func (s *Store) Watch(ctx context.Context, wake func()) error {
 // followUntilBusy starts from the present, not from a saved place that the
 // oplog could lose, and wakes once for whatever came before.
 func (s *Store) followUntilBusy(ctx context.Context, wake func()) error {
-	stream, err := s.events.Watch(ctx, bson.A{
-		bson.M{"$match": bson.M{"operationType": bson.M{"$in": bson.A{"insert", "update", "invalidate"}}}},
-		bson.M{"$project": bson.M{"_id": 1}},
-	})
+	stream, err := s.changes(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,6 +71,14 @@ func (s *Store) followUntilBusy(ctx context.Context, wake func()) error {
 		return err
 	}
 	return errors.New("the change stream has ended")
+}
+
+// changes opens a stream of appends and redrives.
+func (s *Store) changes(ctx context.Context) (*driver.ChangeStream, error) {
+	return s.events.Clone(options.Collection().SetReadConcern(readconcern.Majority())).Watch(ctx, bson.A{
+		bson.M{"$match": bson.M{"operationType": bson.M{"$in": bson.A{"insert", "update", "invalidate"}}}},
+		bson.M{"$project": bson.M{"_id": 1}},
+	})
 }
 
 func rest(ctx context.Context, wake func()) {

@@ -1,0 +1,40 @@
+package mongo_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/ferry-outbox/ferry-go/conformance"
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/mongo"
+)
+
+func TestConformance(t *testing.T) {
+	db := newDatabase(t)
+	conformance.Run(t, conformance.Harness{
+		Brokers: testenv.Brokers(t),
+		New: func(t *testing.T, lanes int) conformance.Outbox {
+			name := testenv.Name(t)
+			store := create(t, db, name, mongo.Config{Lanes: lanes})
+			return conformance.Outbox{
+				Store:  store,
+				Reopen: func(ctx context.Context) (ferry.Store, error) { return mongo.Open(ctx, db, name, mongo.Config{}) },
+				Begin: func(context.Context) (conformance.Tx, error) {
+					session, err := db.Client().StartSession()
+					if err != nil {
+						return conformance.Tx{}, err
+					}
+					end := func(how func(context.Context) error) func(context.Context) error {
+						return func(ctx context.Context) error {
+							defer session.EndSession(ctx)
+							return how(ctx)
+						}
+					}
+					tx := conformance.Tx{Appender: store.Tx(session), Commit: end(session.CommitTransaction), Rollback: end(session.AbortTransaction)}
+					return tx, session.StartTransaction()
+				},
+			}
+		},
+	})
+}
