@@ -1,0 +1,72 @@
+package chaos
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+)
+
+func TestKilledTransactionalRelayDeliversExactlyOnce(t *testing.T) {
+	r, result := killTwentyTimes(t, transactional)
+	r.judge(result)
+	if result.aborted == 0 {
+		t.Error("no kill left records of an aborted transaction in the log")
+	}
+}
+
+// The control: the same kills do cause repeats when only receipts are taken away.
+func TestKilledRelayRepeatsWithoutReceipts(t *testing.T) {
+	_, result := killTwentyTimes(t, blind)
+	if result.repeated == 0 || result.lost != 0 {
+		t.Errorf("got %v; want repeats and no loss", result.harm)
+	}
+}
+
+func TestKilledIdempotentRelayLosesNothing(t *testing.T) {
+	r, result := killTwentyTimes(t, idempotent)
+	r.judge(result)
+	if result.repeated == 0 {
+		t.Error("no kill caught a batch between Kafka and the store")
+	}
+}
+
+// killTwentyTimes starts a lone relay on a backlog and kills it, again and
+// again. The kills take turns: just after a batch has landed, just before it
+// would, and at a random moment.
+func killTwentyTimes(t *testing.T, m mode) (*run, report) {
+	t.Parallel()
+	const kills = 20
+	r := newRun(t, setup{
+		outbox:  sharedPostgres(t),
+		cluster: cluster{brokers: testenv.Brokers(t)},
+		mode:    m, lease: 500 * time.Millisecond, backlog: 3 * batchSize,
+	})
+	landing := kmsg.EndTxn
+	if m == idempotent {
+		landing = kmsg.Produce
+	}
+	x := r.addRelay()
+	for i := range kills {
+		r.fill()
+		x.start()
+		r.busy(x) // and so past its check of rights, which is an EndTxn too
+		switch i % 3 {
+		case 0:
+			r.hit(x.proxy.HoldReply(landing))
+		case 1:
+			r.hit(x.proxy.Hold(landing)) // and never delivered
+		case 2:
+			time.Sleep(time.Duration(r.rand.IntN(50)) * time.Millisecond)
+		}
+		x.kill()
+		if i%3 != 2 && r.status().Pending == 0 {
+			t.Fatalf("kill %d met an empty outbox", i+1)
+		}
+	}
+	x.start()
+	r.catchUp()
+	return r, r.finish(kills)
+}

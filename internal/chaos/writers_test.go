@@ -1,0 +1,148 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/codec"
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+const (
+	lanes       = 6
+	batchSize   = 100
+	keysPerLane = 24
+)
+
+// A writer enqueues transactions, one at a time, on keys that are its alone.
+//
+// A relay does not tell what its batches were. So in half of the lanes a single
+// writer commits exactly one batch's worth at a time, which makes each of its
+// transactions one batch. In the other half, writers interleave transactions
+// of any size that span the lanes.
+type writer struct {
+	lanes []int
+	batch bool
+	keys  []string
+	lane  map[string]int
+	rand  *rand.Rand
+}
+
+// startWriters keeps every lane's backlog filled until stop is called.
+func (r *run) startWriters() (stop func()) {
+	events := ferry.New(r.outbox.store, codec.JSON[event](), ferry.Route[event]{Topic: r.topic})
+	r.writers = []*writer{
+		{lanes: []int{0}, batch: true},
+		{lanes: []int{1}, batch: true},
+		{lanes: []int{2}, batch: true},
+		{lanes: []int{3, 4, 5}},
+		{lanes: []int{3, 4, 5}},
+	}
+	for i, w := range r.writers {
+		w.rand = rand.New(rand.NewPCG(r.rand.Uint64(), 0))
+		must(r, w.findKeys(events, r.outbox.store.Meta(), fmt.Sprint("w", i)))
+	}
+
+	done := make(chan struct{})
+	var wg sync.WaitGroup
+	for _, w := range r.writers {
+		wg.Go(func() {
+			for {
+				var pause time.Duration
+				if r.full(w) {
+					pause = 5 * time.Millisecond
+				} else if err := w.write(r, events); err != nil {
+					r.writeErr.Store(&err)
+					pause = 100 * time.Millisecond
+				}
+				select {
+				case <-done:
+					return
+				case <-time.After(pause):
+				}
+			}
+		})
+	}
+	stop = sync.OnceFunc(func() { close(done); wg.Wait() })
+	r.Cleanup(stop)
+	return stop
+}
+
+func (r *run) full(w *writer) bool { return r.ledger.deepest(w.lanes...) >= r.backlog }
+
+var errRollBack = errors.New("the writer changed its mind")
+
+// write makes one transaction, and rolls one in twenty back.
+func (w *writer) write(r *run, f *ferry.Ferry[event]) error {
+	size := batchSize
+	if !w.batch {
+		size = 1 + w.rand.IntN(3*batchSize)
+	}
+	events, eventLanes := make([]ferry.Event[event], size), make([]int, size)
+	for i := range events {
+		key := w.keys[w.rand.IntN(len(w.keys))]
+		events[i].Key, eventLanes[i] = []byte(key), w.lane[key]
+	}
+	id := r.ledger.begin(eventLanes, w.batch)
+	for i := range events {
+		events[i].Value = event{id, i}
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	result := rolledBack
+	err := r.outbox.transact(ctx, func(tx ferry.Appender) error {
+		if err := f.EnqueueEvents(ctx, tx, events...); err != nil {
+			return err
+		}
+		if w.rand.IntN(20) == 0 {
+			return errRollBack
+		}
+		result = unknown
+		return nil
+	})
+	if err == nil {
+		result = committed
+	}
+	r.ledger.end(id, result)
+	if errors.Is(err, errRollBack) {
+		return nil
+	}
+	return err
+}
+
+// findKeys gives the writer keys that Ferry places in its lanes.
+func (w *writer) findKeys(f *ferry.Ferry[event], meta ferry.Meta, prefix string) error {
+	w.lane = map[string]int{}
+	probe := &laneProbe{meta: meta}
+	for _, lane := range w.lanes {
+		for i, found := 0, 0; found < keysPerLane; i++ {
+			key := fmt.Sprint(prefix, "-", i)
+			if err := f.EnqueueEvents(context.Background(), probe, ferry.Event[event]{Key: []byte(key)}); err != nil {
+				return err
+			}
+			if probe.lane == lane {
+				w.keys, w.lane[key] = append(w.keys, key), lane
+				found++
+			}
+		}
+	}
+	return nil
+}
+
+// A laneProbe is a [ferry.Appender] that only notes where a row would go.
+type laneProbe struct {
+	meta ferry.Meta
+	lane int
+}
+
+func (p *laneProbe) Meta() ferry.Meta { return p.meta }
+
+func (p *laneProbe) Append(_ context.Context, rows []ferry.Row) error {
+	p.lane = rows[0].Lane
+	return nil
+}
