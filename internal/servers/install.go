@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -83,39 +84,50 @@ func maven(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
-const kafkaPOM = `<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>ferry</groupId><artifactId>broker</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>` + kafkaVersion + `</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
-</project>
-`
-
-// kafkaClasspath returns the class path of Apache Kafka's broker.
-func kafkaClasspath(ctx context.Context) (string, error) {
-	dir, err := installOnce("kafka-"+kafkaVersion, func(dir string) error {
+// Java returns the start of a command line that runs a class of the given Maven
+// artifacts, each "group:artifact:version", and logs its warnings. It installs
+// them the first time, under name.
+func Java(ctx context.Context, name string, artifacts ...string) ([]string, error) {
+	program, err := java(ctx)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := installOnce(name, func(dir string) error {
 		cmd, err := maven(ctx, "--batch-mode", "--quiet", "dependency:copy-dependencies",
 			"-DincludeScope=runtime", "-DoutputDirectory=libs")
 		if err != nil {
 			return err
 		}
-		if err := writeFile(filepath.Join(dir, "pom.xml"), kafkaPOM); err != nil {
+		if err := writeFile(filepath.Join(dir, "pom.xml"), pom(artifacts)...); err != nil {
 			return err
 		}
-		slog.Info("installing", "package", "kafka="+kafkaVersion, "dir", dir)
+		slog.Info("installing", "package", name, "dir", dir)
 		cmd.Dir = dir
 		return download(cmd)
 	})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return filepath.Join(dir, "libs", "*"), nil
+	return []string{
+		program, "-cp", filepath.Join(dir, "libs", "*"), "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true",
+		"-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+	}, nil
+}
+
+// pom returns the lines of a project that depends on artifacts and a logger.
+func pom(artifacts []string) []string {
+	lines := []string{
+		"<project><modelVersion>4.0.0</modelVersion>",
+		"<groupId>ferry</groupId><artifactId>server</artifactId><version>1</version><dependencies>",
+	}
+	for _, artifact := range append(slices.Clip(artifacts), "org.slf4j:slf4j-simple:1.7.36") {
+		group, rest, _ := strings.Cut(artifact, ":")
+		id, version, _ := strings.Cut(rest, ":")
+		lines = append(lines, fmt.Sprintf(
+			"<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>", group, id, version))
+	}
+	return append(lines, "</dependencies></project>")
 }
 
 // download runs a package manager. If that fails, as it does offline, the

@@ -106,19 +106,7 @@ var quickJVM = []string{"-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1
 
 // kafkaJVM returns the start of a command line that runs one of Kafka's classes.
 func kafkaJVM(ctx context.Context) ([]string, error) {
-	program, err := java(ctx)
-	if err != nil {
-		return nil, err
-	}
-	classpath, err := kafkaClasspath(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return []string{
-		program, "-cp", classpath, "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true",
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true",
-		"-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
-	}, nil
+	return Java(ctx, "kafka-"+kafkaVersion, "org.apache.kafka:kafka_2.13:"+kafkaVersion)
 }
 
 func (cfg KafkaConfig) properties(node int, addr string, controllers []string) []string {
