@@ -17,7 +17,8 @@ type Harness struct {
 	New func(t *testing.T, lanes int) Outbox
 
 	// Brokers are the Kafka brokers for the end-to-end checks, which create
-	// and delete topics of their own. Empty means an in-process kfake.
+	// and delete topics of their own, over plain TCP. Empty means an in-process
+	// kfake.
 	Brokers []string
 }
 
@@ -47,8 +48,8 @@ type Tx struct {
 	Commit, Rollback func(ctx context.Context) error
 }
 
-// Run checks that a store keeps every promise of [ferry.Store]: first alone,
-// and then under real relays that publish to Kafka. Each promise is a subtest.
+// Run checks that a store keeps every promise of [ferry.Store], both alone and
+// under real relays that publish to Kafka. Each promise is a subtest.
 func Run(t *testing.T, h Harness) {
 	t.Helper()
 	if h.New == nil {
@@ -59,7 +60,7 @@ func Run(t *testing.T, h Harness) {
 	s.run(t, storeChecks())
 }
 
-// storeChecks lists the checks of Run.
+// storeChecks lists the checks of Run. Those that take longest start first.
 func storeChecks() []check {
-	return slices.Concat(appendChecks, claimChecks, letterChecks, leaseChecks, historyChecks)
+	return slices.Concat(crashChecks, fenceChecks, deliveryChecks, appendChecks, claimChecks, letterChecks, leaseChecks, historyChecks)
 }

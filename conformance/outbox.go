@@ -26,6 +26,8 @@ const (
 	mBegin    = "Outbox.Begin"
 	mCommit   = "Tx.Commit"
 	mRollback = "Tx.Rollback"
+	mBrokers  = "Harness.Brokers"
+	mRelay    = "Ferry's relay or publisher"
 
 	// mStorage is for rows that were wrong when they were first seen.
 	mStorage = mAppend + " or " + mClaim
@@ -106,9 +108,7 @@ func (x *tx) end(how func(context.Context) error) error {
 }
 
 func (x *tx) add(rows ...ferry.Row) {
-	ctx, cancel := x.t.limited()
-	defer cancel()
-	x.t.must(mAppend, x.Append(ctx, rows))
+	x.t.do(mAppend, func(ctx context.Context) error { return x.Append(ctx, rows) })
 }
 
 func (x *tx) commit()   { x.t.must(mCommit, x.end(x.Commit)) }

@@ -21,7 +21,7 @@ const (
 
 	// width is how many checks run at once. They mostly wait, so it is not
 	// tied to the number of processors as t.Parallel is.
-	width = 4
+	width = 8
 
 	seedVar = "FERRY_SEED"
 )
@@ -38,11 +38,15 @@ type suite struct {
 	inboxes  InboxHarness
 	seed     uint64
 	patience time.Duration
+
+	// broker connects to Kafka when a check first needs it.
+	broker func() (*broker, error)
 }
 
 func newSuite(t *testing.T) *suite {
 	t.Helper()
 	s := &suite{seed: rand.Uint64(), patience: patience}
+	s.broker = sync.OnceValues(func() (*broker, error) { return connect(t, s.harness.Brokers) })
 	if text := os.Getenv(seedVar); text != "" {
 		var err error
 		if s.seed, err = strconv.ParseUint(text, 10, 64); err != nil {
@@ -102,14 +106,20 @@ type trial struct {
 // abandon unwinds a goroutine of a trial that is over.
 type abandon struct{}
 
-// blame records a violation, and ends the trial.
-func (t *trial) blame(method, format string, args ...any) {
+// accuse records a violation, and ends the trial. Unlike the other methods it
+// returns, so any goroutine may call it.
+func (t *trial) accuse(method, format string, args ...any) {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.ctx.Err() == nil {
 		t.first = &violation{method, fmt.Sprintf(format, args...)}
 		t.cancel()
 	}
-	t.mu.Unlock()
+}
+
+// blame is accuse that also unwinds the caller.
+func (t *trial) blame(method, format string, args ...any) {
+	t.accuse(method, format, args...)
 	panic(abandon{})
 }
 
@@ -210,14 +220,22 @@ func (t *trial) await(method, what string, ready <-chan struct{}) {
 	}
 }
 
-// eventually blames a method unless a condition comes to hold.
-func (t *trial) eventually(method, what string, cond func() bool) {
+// comes reports whether a condition comes to hold.
+func (t *trial) comes(cond func() bool) bool {
 	deadline := time.Now().Add(t.patience)
 	for wait := time.Millisecond; !cond(); wait = min(2*wait, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.blame(method, "waited %v in vain until %s", t.patience, what)
+			return false
 		}
 		t.pause(wait)
+	}
+	return true
+}
+
+// eventually blames a method unless a condition comes to hold.
+func (t *trial) eventually(method, what string, cond func() bool) {
+	if !t.comes(cond) {
+		t.blame(method, "waited %v in vain until %s", t.patience, what)
 	}
 }
 
@@ -226,16 +244,23 @@ func (t *trial) limited() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(t.ctx, t.patience)
 }
 
-// call makes one call that must succeed.
-func call[A, R any](t *trial, method string, fn func(context.Context, A) (R, error), arg A) R {
+// do makes one call that must succeed.
+func (t *trial) do(method string, fn func(context.Context) error) {
 	ctx, cancel := t.limited()
 	defer cancel()
-	result, err := fn(ctx, arg)
-	t.must(method, err)
+	t.must(method, fn(ctx))
+}
+
+// get is do for a function with a result.
+func get[R any](t *trial, method string, fn func(context.Context) (R, error)) (result R) {
+	t.do(method, func(ctx context.Context) (err error) {
+		result, err = fn(ctx)
+		return err
+	})
 	return result
 }
 
-// get is call for a function without an argument.
-func get[R any](t *trial, method string, fn func(context.Context) (R, error)) R {
-	return call(t, method, func(ctx context.Context, _ struct{}) (R, error) { return fn(ctx) }, struct{}{})
+// call is get for a function with an argument.
+func call[A, R any](t *trial, method string, fn func(context.Context, A) (R, error), arg A) R {
+	return get(t, method, func(ctx context.Context) (R, error) { return fn(ctx, arg) })
 }
