@@ -8,6 +8,7 @@ import (
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // Tx returns the appender that enqueues inside the transaction that is running
@@ -71,7 +72,7 @@ func (a autoAppender) append(ctx context.Context, rows []ferry.Row) error {
 func (s *Store) encode(rows []ferry.Row) ([]bson.Raw, error) {
 	docs := make([]bson.Raw, len(rows))
 	for i, row := range rows {
-		err := s.checkLane(row.Lane)
+		err := storekit.CheckLane(s.meta, row.Lane)
 		if err != nil {
 			return nil, err
 		}

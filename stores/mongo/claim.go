@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // Claim implements [ferry.Store].
@@ -25,7 +26,7 @@ func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 }
 
 func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed, err error) {
-	if err := s.checkLane(c.Lane); err != nil {
+	if err := storekit.CheckLane(s.meta, c.Lane); err != nil {
 		return claimed, err
 	}
 	last := s.lanes[c.Lane].swapLast(nil)

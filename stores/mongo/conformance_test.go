@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+
 	"github.com/ferry-outbox/ferry-go/conformance"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/testenv"
@@ -37,4 +39,19 @@ func TestConformance(t *testing.T) {
 			}
 		},
 	})
+}
+
+func TestInboxConformance(t *testing.T) {
+	db := newDatabase(t)
+	conformance.RunInbox(t, conformance.InboxHarness{New: func(t *testing.T) conformance.Inbox {
+		name := testenv.Name(t)
+		store, inbox := create(t, db, name, mongo.Config{Lanes: 1}), createInbox(t, db, name)
+		return conformance.Inbox{
+			Store: store,
+			Purge: inbox.Purge,
+			Once: func(ctx context.Context, id string, handler func(context.Context, ferry.Appender) error) (bool, error) {
+				return inbox.Once(ctx, id, func(ctx context.Context, session *driver.Session) error { return handler(ctx, store.Tx(session)) })
+			},
+		}
+	}})
 }

@@ -41,3 +41,11 @@ func create(t *testing.T, db *driver.Database, name string, cfg mongo.Config) *m
 	check(t, err)
 	return store
 }
+
+func createInbox(t *testing.T, db *driver.Database, name string) *mongo.Inbox {
+	t.Helper()
+	check(t, mongo.MigrateInbox(t.Context(), db, name, mongo.InboxConfig{}))
+	inbox, err := mongo.OpenInbox(t.Context(), db, name, mongo.InboxConfig{})
+	check(t, err)
+	return inbox
+}

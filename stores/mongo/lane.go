@@ -12,6 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // A laneDoc records a lane's open batch. Every Claim and Resolve writes it, so
@@ -95,7 +96,7 @@ func (s *Store) saveLane(ctx context.Context, lane int, prev string, doc *laneDo
 // Load implements [ferry.Store].
 func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
 	var doc laneDoc
-	err := s.checkLane(lane)
+	err := storekit.CheckLane(s.meta, lane)
 	if err == nil {
 		err = s.state.FindOne(withoutSession(ctx), bson.M{"_id": laneID(lane)}).Decode(&doc)
 	}

@@ -2,7 +2,6 @@ package mongo
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -10,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // fromNow is the expression for a time by the server's clock.
@@ -88,14 +88,7 @@ func (s *Store) checkIdentity(docs []bson.Raw) error {
 		if err != nil {
 			return err
 		}
-		return s.checkID(stored)
+		return storekit.CheckID(s.meta, stored.ID)
 	}
 	return errMissing
-}
-
-func (s *Store) checkID(stored identity) error {
-	if stored.ID != s.meta.ID {
-		return fmt.Errorf("its id has changed from %s to %s since it was opened; restart this process", s.meta.ID, stored.ID)
-	}
-	return nil
 }

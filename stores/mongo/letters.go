@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // setAside turns rows into letters where they lie, so that they keep their
@@ -31,7 +32,7 @@ func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 }
 
 func (s *Store) letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
-	if err := s.checkLane(q.Lane); err != nil || q.Limit <= 0 {
+	if err := storekit.CheckLane(s.meta, q.Lane); err != nil || q.Limit <= 0 {
 		return nil, err
 	}
 	filter := inLetters(q.Lane)

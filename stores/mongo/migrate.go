@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // format is the version of the stored layout, of outboxes and inboxes alike.
@@ -46,11 +47,9 @@ func readIdentity(ctx context.Context, coll *driver.Collection) (identity, error
 // other members new types.
 func decodeIdentity(raw bson.Raw) (identity, error) {
 	var stored identity
-	switch version, _ := raw.Lookup("format").AsInt64OK(); {
-	case version > format:
-		return stored, fmt.Errorf("it has format %d and this release knows %d; upgrade Ferry: %w", version, format, ferry.ErrNewerFormat)
-	case version < format:
-		return stored, fmt.Errorf("it has format %d and this release needs %d: %w", version, format, ferry.ErrNotMigrated)
+	version, _ := raw.Lookup("format").AsInt64OK()
+	if err := storekit.CheckFormat(version, format); err != nil {
+		return stored, err
 	}
 	err := bson.Unmarshal(raw, &stored)
 	return stored, err
@@ -64,16 +63,6 @@ func createIdentity(ctx context.Context, coll *driver.Collection, fresh identity
 		return identity{}, err
 	}
 	return readIdentity(ctx, coll)
-}
-
-func (id identity) checkLanes(want int) error {
-	if id.Lanes < 1 {
-		return fmt.Errorf("%w stored number of lanes %d", ferry.ErrInvalid, id.Lanes)
-	}
-	if want != 0 && want != id.Lanes {
-		return fmt.Errorf("%w number of lanes %d: the outbox has %d, and that cannot change", ferry.ErrInvalid, want, id.Lanes)
-	}
-	return nil
 }
 
 // Migrate creates the outbox, or brings it up to this release's format, and
@@ -93,7 +82,7 @@ func (s *Store) migrate(ctx context.Context, cfg Config) error {
 	stored, err := readIdentity(ctx, s.state)
 	isNew := errors.Is(err, errMissing)
 	if err == nil {
-		err = stored.checkLanes(cfg.Lanes)
+		err = storekit.CheckLanes(stored.Lanes, cfg.Lanes)
 	}
 	if err != nil && !isNew {
 		return err
@@ -112,7 +101,7 @@ func (s *Store) migrate(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	return stored.checkLanes(cfg.Lanes)
+	return storekit.CheckLanes(stored.Lanes, cfg.Lanes)
 }
 
 func (s *Store) createEvents(ctx context.Context, cfg Config) error {
@@ -181,7 +170,7 @@ func (s *Store) resetID(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	if err := stored.checkLanes(cfg.Lanes); err != nil {
+	if err := storekit.CheckLanes(stored.Lanes, cfg.Lanes); err != nil {
 		return err
 	}
 	origin, err := s.origin(ctx)

@@ -10,6 +10,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // A process that freezes or dies inside a transaction keeps its documents
@@ -94,13 +96,13 @@ func (s *Store) killOthers(ctx context.Context, lane int, own *laneSession) erro
 	for i, l := range listings {
 		sessions[i] = l.Session
 	}
-	return s.state.Database().Client().Database("admin").RunCommand(ctx, bson.D{{Key: "killSessions", Value: sessions}}).Err()
+	return s.admin().RunCommand(ctx, bson.D{{Key: "killSessions", Value: sessions}}).Err()
 }
 
 // transactOnLane runs fn in a transaction, again if that certainly had no
 // effect. A commit whose outcome is unknown is an error.
 func (s *Store) transactOnLane(ctx context.Context, lane int, fn func(context.Context) error) error {
-	if err := s.checkLane(lane); err != nil {
+	if err := storekit.CheckLane(s.meta, lane); err != nil {
 		return err
 	}
 	ctx = withoutSession(ctx)

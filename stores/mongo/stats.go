@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // Ready implements [ferry.Store]. It reads one index entry a lane.
@@ -24,7 +25,7 @@ func (s *Store) Ready(ctx context.Context) ([]int, error) {
 		return nil, failed("poll", s.meta.Name, err)
 	}
 	slices.Sort(lanes)
-	return slices.DeleteFunc(lanes, func(lane int) bool { return s.checkLane(lane) != nil }), nil
+	return slices.DeleteFunc(lanes, func(lane int) bool { return storekit.CheckLane(s.meta, lane) != nil }), nil
 }
 
 // Stats implements [ferry.Store]. It reads an index entry for every event.
@@ -50,7 +51,7 @@ func (s *Store) stats(ctx context.Context) ([]ferry.LaneStats, error) {
 	}
 	stats := make([]ferry.LaneStats, s.meta.Lanes)
 	for _, c := range counts {
-		if s.checkLane(c.Of.Lane) != nil {
+		if storekit.CheckLane(s.meta, c.Of.Lane) != nil {
 			continue
 		}
 		switch lane := &stats[c.Of.Lane]; c.Of.State {

@@ -13,6 +13,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/internal/wake"
 )
 
@@ -55,7 +56,7 @@ func Open(ctx context.Context, db *driver.Database, name string, cfg Config) (*S
 	}
 	stored, err := readIdentity(ctx, s.state)
 	if err == nil {
-		err = stored.checkLanes(cfg.Lanes)
+		err = storekit.CheckLanes(stored.Lanes, cfg.Lanes)
 	}
 	if err != nil {
 		return nil, failed("open", name, err)
@@ -111,13 +112,6 @@ func withoutSession(ctx context.Context) context.Context {
 
 // Meta implements [ferry.Store].
 func (s *Store) Meta() ferry.Meta { return s.meta }
-
-func (s *Store) checkLane(lane int) error {
-	if lane < 0 || lane >= s.meta.Lanes {
-		return fmt.Errorf("%w lane %d: the outbox has %d", ferry.ErrInvalid, lane, s.meta.Lanes)
-	}
-	return nil
-}
 
 // failed names the operation in err, unless err is nil.
 func failed(op, name string, err error) error {

@@ -11,6 +11,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // Tx returns the appender that enqueues inside pipe, which comes from
@@ -66,7 +67,7 @@ func (s *Store) push(ctx context.Context, pipe driver.Pipeliner, rows []ferry.Ro
 	}
 	byLane := map[int][]any{}
 	for _, row := range rows {
-		if err := s.checkLane(row.Lane); err != nil {
+		if err := storekit.CheckLane(s.meta, row.Lane); err != nil {
 			return err
 		}
 		args := byLane[row.Lane]

@@ -41,3 +41,24 @@ func conform(t *testing.T, db driver.UniversalClient) {
 		},
 	})
 }
+
+func TestInboxConformance(t *testing.T) {
+	t.Run("Single", func(t *testing.T) { conformInbox(t, single(t)) })
+	t.Run("Cluster", func(t *testing.T) { conformInbox(t, cluster(t)) })
+}
+
+func conformInbox(t *testing.T, db driver.UniversalClient) {
+	conformance.RunInbox(t, conformance.InboxHarness{New: func(t *testing.T) conformance.Inbox {
+		name := newName(t, db)
+		store, inbox := create(t, db, name, redis.Config{Lanes: 1}), createInbox(t, db, name)
+		return conformance.Inbox{
+			Store: store,
+			Purge: inbox.Purge,
+			Once: func(ctx context.Context, id string, handler func(context.Context, ferry.Appender) error) (bool, error) {
+				return inbox.Once(ctx, id, func(ctx context.Context, _ *driver.Tx, pipe driver.Pipeliner) error {
+					return handler(ctx, store.Tx(pipe))
+				})
+			},
+		}
+	}})
+}

@@ -70,3 +70,11 @@ func create(t *testing.T, db driver.UniversalClient, name string, cfg redis.Conf
 	check(t, err)
 	return store
 }
+
+func createInbox(t *testing.T, db driver.UniversalClient, name string) *redis.Inbox {
+	t.Helper()
+	check(t, redis.MigrateInbox(t.Context(), db, name, redis.InboxConfig{}))
+	inbox, err := redis.OpenInbox(t.Context(), db, name, redis.InboxConfig{})
+	check(t, err)
+	return inbox
+}

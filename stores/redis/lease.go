@@ -2,9 +2,9 @@ package redis
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // Lease implements [ferry.Store]. It fails once the stored outbox is no longer
@@ -24,7 +24,7 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkID(stored); err != nil {
+	if err := storekit.CheckID(s.meta, stored.id); err != nil {
 		return nil, err
 	}
 	var live []ferry.Lease
@@ -32,11 +32,4 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error)
 		live = append(live, ferry.Lease{Relay: r.text(), State: []byte(r.text())})
 	}
 	return live, r.err
-}
-
-func (s *Store) checkID(stored identity) error {
-	if stored.id != s.meta.ID {
-		return fmt.Errorf("its id has changed from %s to %s since it was opened; restart this process", s.meta.ID, stored.id)
-	}
-	return nil
 }

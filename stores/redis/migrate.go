@@ -7,6 +7,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 // format is the version of the stored layout, of outboxes and inboxes alike.
@@ -45,26 +46,18 @@ func createIdentity(ctx context.Context, db driver.Scripter, key string, fields 
 }
 
 func decodeIdentity(r *reply, key string) (identity, error) {
-	switch version := r.number(); {
-	case r.err != nil:
+	version := r.number()
+	if r.err != nil {
 		return identity{}, r.err
-	case version > format:
-		return identity{}, fmt.Errorf("it has format %d and this release knows %d; upgrade Ferry: %w", version, format, ferry.ErrNewerFormat)
-	case version < format:
+	}
+	if version == 0 {
 		return identity{}, fmt.Errorf("there is no key %q; migrate it first, or check the hash tag: %w", key, ferry.ErrNotMigrated)
+	}
+	if err := storekit.CheckFormat(version, format); err != nil {
+		return identity{}, err
 	}
 	stored := identity{id: r.text(), lanes: int(r.number()), origin: r.text()}
 	return stored, r.err
-}
-
-func (id identity) checkLanes(want int) error {
-	if id.lanes < 1 {
-		return fmt.Errorf("%w stored number of lanes %d", ferry.ErrInvalid, id.lanes)
-	}
-	if want != 0 && want != id.lanes {
-		return fmt.Errorf("%w number of lanes %d: the outbox has %d, and that cannot change", ferry.ErrInvalid, want, id.lanes)
-	}
-	return nil
 }
 
 // Migrate creates the outbox, or brings it up to this release's format. It may
@@ -85,7 +78,7 @@ func (s *Store) migrate(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	return stored.checkLanes(cfg.Lanes)
+	return storekit.CheckLanes(stored.lanes, cfg.Lanes)
 }
 
 // ResetID gives a copy of an outbox an identity of its own, so that its relays
@@ -104,7 +97,7 @@ func (s *Store) resetID(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	if err := stored.checkLanes(cfg.Lanes); err != nil {
+	if err := storekit.CheckLanes(stored.lanes, cfg.Lanes); err != nil {
 		return err
 	}
 	return s.db.HSet(ctx, s.metaKey(), "id", s.meta.ID, "origin", s.origin()).Err()

@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	driver "github.com/redis/go-redis/v9"
+
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 //go:embed lua
@@ -31,6 +33,8 @@ var (
 	statsScript   = load(reads, "lane", "stats")
 	readyScript   = load(reads, "ready")
 	leaseScript   = load(writes, "clock", "lease")
+	purgeScript   = load(writes, "purge")
+	clockScript   = inline(reads, `return redis.call('TIME')`)
 )
 
 // load joins files of the lua directory into one script.
@@ -52,7 +56,7 @@ func inline(flags, source string) *driver.Script {
 
 // onLane runs a script that starts with lua/lane.lua.
 func (s *Store) onLane(ctx context.Context, script *driver.Script, lane int, args ...any) (*reply, error) {
-	if err := s.checkLane(lane); err != nil {
+	if err := storekit.CheckLane(s.meta, lane); err != nil {
 		return nil, err
 	}
 	return run(ctx, s.db, script, s.lanes[lane], args...)

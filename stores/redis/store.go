@@ -10,6 +10,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/internal/wake"
 )
 
@@ -69,7 +70,7 @@ func (s *Store) open(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	if err := stored.checkLanes(cfg.Lanes); err != nil {
+	if err := storekit.CheckLanes(stored.lanes, cfg.Lanes); err != nil {
 		return err
 	}
 	s.meta.ID, s.meta.Lanes = stored.id, stored.lanes
@@ -89,36 +90,19 @@ func newStore(db driver.UniversalClient, name string, cfg Config) (*Store, error
 	if err != nil {
 		return nil, err
 	}
-	prefix, err := keyPrefix(name, cfg.HashTag)
-	if err != nil {
-		return nil, err
+	if strings.ContainsAny(cfg.HashTag, "{}") {
+		return nil, fmt.Errorf("%w hash tag %.60q: leave out the braces", ferry.ErrInvalid, cfg.HashTag)
 	}
 	if db == nil {
-		return nil, errNilClient
+		return nil, fmt.Errorf("%w client: it is nil", ferry.ErrInvalid)
 	}
-	return &Store{db: db, meta: meta, prefix: prefix}, nil
-}
-
-var errNilClient = fmt.Errorf("%w client: it is nil", ferry.ErrInvalid)
-
-func keyPrefix(name, tag string) (string, error) {
-	if strings.ContainsAny(tag, "{}") {
-		return "", fmt.Errorf("%w hash tag %.60q: leave out the braces", ferry.ErrInvalid, tag)
-	}
-	return "ferry:{" + cmp.Or(tag, name) + "}:" + name + ":", nil
+	return &Store{db: db, meta: meta, prefix: "ferry:{" + cmp.Or(cfg.HashTag, name) + "}:" + name + ":"}, nil
 }
 
 func (s *Store) metaKey() string { return s.prefix + "meta" }
 
 // Meta implements [ferry.Store].
 func (s *Store) Meta() ferry.Meta { return s.meta }
-
-func (s *Store) checkLane(lane int) error {
-	if lane < 0 || lane >= s.meta.Lanes {
-		return fmt.Errorf("%w lane %d: the outbox has %d", ferry.ErrInvalid, lane, s.meta.Lanes)
-	}
-	return nil
-}
 
 // failed names the operation in err, unless err is nil.
 func failed(op, name string, err error) error {

@@ -1,0 +1,68 @@
+// Package storekit holds the checks and the wording that Ferry's stores share.
+package storekit
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+)
+
+const maxInboxID = 1024
+
+// CheckFormat compares a stored format with the one that this release writes.
+func CheckFormat(stored, known int64) error {
+	switch {
+	case stored > known:
+		return fmt.Errorf("it has format %d and this release knows %d; upgrade Ferry: %w", stored, known, ferry.ErrNewerFormat)
+	case stored < known:
+		return fmt.Errorf("it has format %d and this release needs %d: %w", stored, known, ferry.ErrNotMigrated)
+	}
+	return nil
+}
+
+// CheckLanes compares the stored number of lanes with the configured one, which
+// may be zero.
+func CheckLanes(stored, configured int) error {
+	if _, err := ferry.NewMeta("outbox", stored); err != nil || stored == 0 {
+		return fmt.Errorf("%w stored number of lanes %d", ferry.ErrInvalid, stored)
+	}
+	if configured != 0 && configured != stored {
+		return fmt.Errorf("%w number of lanes %d: the outbox has %d, and that cannot change", ferry.ErrInvalid, configured, stored)
+	}
+	return nil
+}
+
+// CheckLane refuses a lane that the outbox does not have.
+func CheckLane(outbox ferry.Meta, lane int) error {
+	if lane < 0 || lane >= outbox.Lanes {
+		return fmt.Errorf("%w lane %d: the outbox has %d", ferry.ErrInvalid, lane, outbox.Lanes)
+	}
+	return nil
+}
+
+// CheckID compares the id that an outbox was opened with and the stored one.
+func CheckID(opened ferry.Meta, stored string) error {
+	if stored != opened.ID {
+		return fmt.Errorf("its id has changed from %s to %s since it was opened; open it again", opened.ID, stored)
+	}
+	return nil
+}
+
+// CheckInboxID refuses an event id that some inbox could not keep.
+func CheckInboxID(id string) error {
+	if id == "" || len(id) > maxInboxID || !utf8.ValidString(id) || strings.Contains(id, "\x00") {
+		return fmt.Errorf("%w id %.60q: use 1 to %d bytes of UTF-8 without NUL", ferry.ErrInvalid, id, maxInboxID)
+	}
+	return nil
+}
+
+// CheckAge refuses a negative age for purging an inbox.
+func CheckAge(age time.Duration) error {
+	if age < 0 {
+		return fmt.Errorf("%w age %v: it is negative", ferry.ErrInvalid, age)
+	}
+	return nil
+}

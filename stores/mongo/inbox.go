@@ -1,0 +1,138 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
+)
+
+const ageIndex = "ferry_age"
+
+// InboxConfig holds an inbox's settings. There are none so far.
+type InboxConfig struct{}
+
+// An Inbox remembers which events were handled, so that a redelivery has no
+// second effect. Give each consumer its own. It is safe for concurrent use.
+type Inbox struct {
+	name  string
+	ids   *driver.Collection
+	state *driver.Collection // the identity
+}
+
+func newInbox(ctx context.Context, db *driver.Database, name string) (*Inbox, error) {
+	if _, err := ferry.NewMeta(name, 0); err != nil {
+		return nil, err
+	}
+	if _, err := checkServer(ctx, db); err != nil {
+		return nil, err
+	}
+	return &Inbox{name: name, ids: collection(db, name, "inbox"), state: collection(db, name, "inbox_state")}, nil
+}
+
+// MigrateInbox is [Migrate] for an inbox, which may share an outbox's name.
+func MigrateInbox(ctx context.Context, db *driver.Database, name string, cfg InboxConfig) error {
+	ctx = withoutSession(ctx)
+	in, err := newInbox(ctx, db, name)
+	if err == nil {
+		err = in.migrate(ctx)
+	}
+	return failed("migrate inbox", name, err)
+}
+
+func (in *Inbox) migrate(ctx context.Context) error {
+	if _, err := readIdentity(ctx, in.state); err != nil && !errors.Is(err, errMissing) {
+		return err
+	}
+	if err := createCollection(ctx, in.ids); err != nil {
+		return err
+	}
+	byAge := driver.IndexModel{Keys: bson.D{{Key: "at", Value: 1}}, Options: options.Index().SetName(ageIndex)}
+	if _, err := in.ids.Indexes().CreateOne(ctx, byAge); err != nil {
+		return fmt.Errorf("create indexes: %w", err)
+	}
+	_, err := createIdentity(ctx, in.state, identity{Format: format})
+	return err
+}
+
+// OpenInbox is [Open] for an inbox.
+func OpenInbox(ctx context.Context, db *driver.Database, name string, cfg InboxConfig) (*Inbox, error) {
+	ctx = withoutSession(ctx)
+	in, err := newInbox(ctx, db, name)
+	if err == nil {
+		_, err = readIdentity(ctx, in.state)
+	}
+	if err != nil {
+		return nil, failed("open inbox", name, err)
+	}
+	return in, nil
+}
+
+// Once records id and runs fn in one transaction, and reports whether that
+// committed. If id is already recorded it skips fn; if another call is handling
+// it, it waits for the outcome. Operations join the transaction through fn's
+// context. fn may enqueue with session, and must not end the transaction.
+//
+// As under WithTransaction, fn runs again after a transient error. Any other
+// error from fn rolls everything back and is returned as it is.
+//
+// An id has 1 to 1,024 bytes of UTF-8 without NUL.
+func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, session *driver.Session) error) (ran bool, err error) {
+	if err := storekit.CheckInboxID(id); err != nil {
+		return false, failed("record in inbox", in.name, err)
+	}
+	var fnErr error
+	err = transact(ctx, in.ids.Database(), func(ctx context.Context) (err error) {
+		fnErr = nil
+		if ran, err = in.record(ctx, id); err != nil || !ran {
+			return err
+		}
+		session := driver.SessionFromContext(ctx)
+		if fnErr = fn(ctx, session); fnErr == nil && !session.TransactionRunning() {
+			return fmt.Errorf("%w handler: it ended the transaction", ferry.ErrInvalid)
+		}
+		return fnErr
+	})
+	if err != nil && fnErr != nil {
+		return false, fnErr
+	}
+	return ran && err == nil, failed("record in inbox", in.name, err)
+}
+
+// record reports whether id is new. An insert would abort the transaction if it
+// were not, and only a commit shows that the earlier record is durable.
+func (in *Inbox) record(ctx context.Context, id string) (bool, error) {
+	stamp := bson.A{bson.M{"$set": bson.M{"at": bson.M{"$ifNull": bson.A{"$at", "$$NOW"}}}}}
+	result, err := in.ids.UpdateByID(ctx, id, stamp, options.UpdateOne().SetUpsert(true))
+	return err == nil && result.UpsertedCount > 0, err
+}
+
+// Purge forgets the ids that were recorded more than olderThan ago, by the
+// server's clock, and returns how many. An event that is delivered again after
+// that is handled again.
+func (in *Inbox) Purge(ctx context.Context, olderThan time.Duration) (int, error) {
+	n, err := in.purge(withoutSession(ctx), olderThan)
+	return n, failed("purge inbox", in.name, err)
+}
+
+func (in *Inbox) purge(ctx context.Context, olderThan time.Duration) (int, error) {
+	if err := storekit.CheckAge(olderThan); err != nil {
+		return 0, err
+	}
+	server, err := checkServer(ctx, in.ids.Database())
+	if err != nil {
+		return 0, err
+	}
+	result, err := in.ids.DeleteMany(ctx, bson.M{"at": bson.M{"$lte": server.LocalTime.Add(-olderThan)}})
+	if err != nil {
+		return 0, err
+	}
+	return int(result.DeletedCount), nil
+}

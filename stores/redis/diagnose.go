@@ -1,0 +1,135 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	driver "github.com/redis/go-redis/v9"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
+)
+
+// Diagnose implements [ferry.Diagnoser]. It changes no key. A user who may not
+// run INFO or CONFIG GET gets warnings for the settings that need them.
+func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, error) {
+	facts, err := readInfo(ctx, s.db, s.metaKey())
+	if err != nil {
+		return nil, failed("diagnose", s.meta.Name, err)
+	}
+	byInfo := func(check func(info) ferry.Finding) ferry.Finding {
+		if len(facts) == 0 {
+			return storekit.Unchecked(errors.New("the server does not answer INFO"))
+		}
+		return check(facts)
+	}
+	stored, err := readIdentity(ctx, s.db, s.metaKey())
+	origin := storekit.Origin(stored.origin, s.origin())
+	if err != nil {
+		origin = storekit.Unchecked(err)
+	}
+	return []ferry.Finding{
+		storekit.Named("format", storekit.Format(s.meta, format, stored.id, err)),
+		storekit.Named("durability", byInfo(func(facts info) ferry.Finding { return s.checkDurability(ctx, facts) })),
+		storekit.Named("replication", byInfo(checkReplication)),
+		storekit.Named("eviction", byInfo(checkEviction)),
+		storekit.Named("memory", byInfo(checkMemory)),
+		storekit.Named("expiry", s.checkExpiry(ctx)),
+		storekit.Named("wake-ups", s.checkChannel(ctx)),
+		storekit.Named("clone", origin),
+	}, nil
+}
+
+func (s *Store) checkDurability(ctx context.Context, facts info) ferry.Finding {
+	const remedy = "set appendonly yes, appendfsync always and no-appendfsync-on-rewrite no"
+	if facts["aof_enabled"] != "1" {
+		return storekit.Problem("there is no append-only file: a restart can lose or repeat events", remedy)
+	}
+	if facts["aof_last_write_status"] == "err" {
+		return storekit.Problem("the last write to the append-only file failed", "free the server's disk")
+	}
+	settings, err := s.readConfig(ctx, "*appendfsync*")
+	switch {
+	case err != nil:
+		return storekit.Unchecked(err)
+	case settings["appendfsync"] == "everysec":
+		return storekit.Warning("appendfsync is everysec: a power cut can lose or repeat the last seconds' events", remedy)
+	case settings["appendfsync"] != "always":
+		return storekit.Problem(fmt.Sprintf("appendfsync is %q: a power cut can lose or repeat events", settings["appendfsync"]), remedy)
+	case settings["no-appendfsync-on-rewrite"] == "yes":
+		return storekit.Warning("no-appendfsync-on-rewrite is on: a power cut during a rewrite can lose or repeat events", remedy)
+	}
+	return storekit.Passed("every write is synced to the append-only file")
+}
+
+// readConfig asks the master that has the outbox. A script may not.
+func (s *Store) readConfig(ctx context.Context, pattern string) (settings map[string]string, err error) {
+	server := s.db
+	if cluster, ok := s.db.(*driver.ClusterClient); ok {
+		if server, err = cluster.MasterForKey(ctx, s.metaKey()); err != nil {
+			return nil, err
+		}
+	}
+	return server.ConfigGet(ctx, pattern).Result()
+}
+
+func checkReplication(facts info) ferry.Finding {
+	switch replicas := facts.number("connected_slaves"); {
+	case facts["role"] != "master":
+		return storekit.Problem("the server is a replica", "connect to the master, or through Sentinel")
+	case replicas > 0:
+		return storekit.Warning(fmt.Sprintf("replicas: %d. They follow asynchronously, so a failover can lose or repeat the last events", replicas),
+			"let consumers drop repeats with an inbox, and bound the loss with min-replicas-to-write")
+	}
+	return storekit.Passed(fmt.Sprintf("Redis %s, a master without replicas", facts["redis_version"]))
+}
+
+func checkEviction(facts info) ferry.Finding {
+	if facts.evicts() {
+		return storekit.Problem(fmt.Sprintf("maxmemory-policy is %q, which deletes keys when memory is full", facts["maxmemory_policy"]),
+			"set maxmemory-policy noeviction")
+	}
+	return storekit.Passed("maxmemory-policy is noeviction")
+}
+
+func checkMemory(facts info) ferry.Finding {
+	const remedy = "raise maxmemory, or drain the backlog and discard dead letters"
+	used, limit := facts.number("used_memory")-facts.number("mem_not_counted_for_evict"), facts.number("maxmemory")
+	detail := fmt.Sprintf("%d MiB of %d MiB are in use", used>>20, limit>>20)
+	switch {
+	case limit == 0:
+		return storekit.Passed(fmt.Sprintf("%d MiB are in use, and there is no maxmemory", used>>20))
+	case used >= limit:
+		return storekit.Problem(detail+": enqueues fail", remedy)
+	case used > limit/10*9:
+		return storekit.Warning(detail+": enqueues will fail at the limit", remedy)
+	}
+	return storekit.Passed(detail)
+}
+
+var expiringScript = inline(reads, `
+for _, key in ipairs(KEYS) do
+  if redis.call('PTTL', key) >= 0 then return { key } end
+end
+return {}`)
+
+func (s *Store) checkExpiry(ctx context.Context) ferry.Finding {
+	r, err := run(ctx, s.db, expiringScript, append(slices.Concat(s.lanes...), s.metaKey()))
+	switch {
+	case err != nil:
+		return storekit.Unchecked(err)
+	case r.more():
+		return storekit.Problem(fmt.Sprintf("the key %q is set to expire", r.text()), "run PERSIST on it")
+	}
+	return storekit.Passed("none of the outbox's keys expires")
+}
+
+func (s *Store) checkChannel(ctx context.Context) ferry.Finding {
+	if err := s.db.SPublish(ctx, s.channel(), "").Err(); err != nil {
+		return storekit.Warning("no wake-ups, so a relay hears of other processes' events only by polling: "+err.Error(),
+			"allow SPUBLISH and SSUBSCRIBE on the channel "+s.channel())
+	}
+	return storekit.Passed("wake-ups can be published")
+}

@@ -1,0 +1,192 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	driver "github.com/redis/go-redis/v9"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
+)
+
+const purgeChunk = 1000
+
+// afterConflict paces the attempts of a handler whose watched keys keep changing.
+var afterConflict = backoff.Policy{Min: time.Millisecond, Max: 100 * time.Millisecond}
+
+// InboxConfig holds an inbox's settings.
+type InboxConfig struct {
+	// HashTag is as in [Config]. On Redis Cluster, a handler can touch only
+	// keys and outboxes with the same tag. Empty means the inbox's name.
+	HashTag string
+}
+
+// An Inbox remembers which events were handled, so that a redelivery has no
+// second effect. Give each consumer its own. It is safe for concurrent use.
+type Inbox struct {
+	db     driver.UniversalClient
+	name   string
+	prefix string // of every key
+}
+
+func newInbox(ctx context.Context, db driver.UniversalClient, name string, cfg InboxConfig) (*Inbox, error) {
+	s, err := newStore(db, name, Config{HashTag: cfg.HashTag})
+	if err != nil {
+		return nil, err
+	}
+	in := &Inbox{db: db, name: name, prefix: s.prefix + "inbox:"}
+	return in, checkServer(ctx, db, in.metaKey())
+}
+
+func (in *Inbox) metaKey() string { return in.prefix + "meta" }
+
+// idsKey names the sorted set of ids. A score is a time in Unix microseconds.
+func (in *Inbox) idsKey() string { return in.prefix + "ids" }
+
+// MigrateInbox is [Migrate] for an inbox, which may share an outbox's name.
+func MigrateInbox(ctx context.Context, db driver.UniversalClient, name string, cfg InboxConfig) error {
+	in, err := newInbox(ctx, db, name, cfg)
+	if err == nil {
+		_, err = createIdentity(ctx, db, in.metaKey())
+	}
+	return failed("migrate inbox", name, err)
+}
+
+// OpenInbox is [Open] for an inbox.
+func OpenInbox(ctx context.Context, db driver.UniversalClient, name string, cfg InboxConfig) (*Inbox, error) {
+	in, err := newInbox(ctx, db, name, cfg)
+	if err == nil {
+		_, err = readIdentity(ctx, db, in.metaKey())
+	}
+	if err != nil {
+		return nil, failed("open inbox", name, err)
+	}
+	return in, nil
+}
+
+// Once records id and the commands that fn queues on pipe in one MULTI/EXEC,
+// and reports whether that was executed. If id is already recorded it skips fn.
+//
+// fn reads through tx, after watching what it reads, and writes and enqueues
+// only through pipe, which it must not execute or discard. If a watched key
+// changes, nothing is written and fn runs again, unless another call has
+// recorded id by then. An error from fn writes nothing and is returned as it is.
+//
+// Redis does not roll back: if one of fn's commands fails during EXEC, the rest
+// take effect, and Once returns true with that error.
+//
+// An id has 1 to 1,024 bytes of UTF-8 without NUL.
+func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, tx *driver.Tx, pipe driver.Pipeliner) error) (ran bool, err error) {
+	if err := storekit.CheckInboxID(id); err != nil {
+		return false, failed("record in inbox", in.name, err)
+	}
+	for conflicts := 1; ; conflicts++ {
+		var fnErr error
+		ran, err = in.attempt(ctx, id, func(tx *driver.Tx, pipe driver.Pipeliner) bool {
+			fnErr = fn(ctx, tx, pipe)
+			return fnErr == nil
+		})
+		if fnErr != nil {
+			return false, fnErr
+		}
+		if !errors.Is(err, driver.TxFailedErr) {
+			return ran, failed("record in inbox", in.name, in.explain(err))
+		}
+		if !backoff.Sleep(ctx, afterConflict.Delay(conflicts)) {
+			return false, failed("record in inbox", in.name, ctx.Err())
+		}
+	}
+}
+
+// attempt executes what fill queues, if id is new and fill returns true.
+//
+// Watching the set of ids would make every delivery conflict with every other.
+// So deliveries of one id watch a key of their own, and the one that wins
+// touches it, without leaving it behind.
+func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, driver.Pipeliner) bool) (ran bool, err error) {
+	guard := in.prefix + "guard:" + id
+	err = in.db.Watch(ctx, func(tx *driver.Tx) error {
+		look := tx.Pipeline()
+		now, recorded := look.Time(ctx), look.ZScore(ctx, in.idsKey(), id)
+		if _, err := look.Exec(ctx); !errors.Is(recorded.Err(), driver.Nil) || now.Err() != nil {
+			return err
+		}
+
+		pipe := tx.TxPipeline()
+		record := sentOnce{driver.NewIntCmd(ctx, "zadd", in.idsKey(), now.Val().UnixMicro(), id)}
+		if err := pipe.Process(ctx, record); err != nil {
+			return err
+		}
+		pipe.Set(ctx, guard, "", 0)
+		pipe.Del(ctx, guard)
+		if !fill(tx, pipe) {
+			return nil
+		}
+		if pipe.Len() == 0 || record.Val() != 0 {
+			return fmt.Errorf("%w handler: it executed or discarded the pipeline", ferry.ErrInvalid)
+		}
+		cmds, err := pipe.Exec(ctx)
+		ran = record.Val() == 1
+		return firstFailure(cmds, err)
+	}, guard)
+	return ran, err
+}
+
+// firstFailure is the error of a transaction, which a command that only found
+// no value does not count as.
+func firstFailure(cmds []driver.Cmder, err error) error {
+	if !errors.Is(err, driver.Nil) && !driver.IsExecAbortError(err) {
+		return err
+	}
+	for _, cmd := range cmds {
+		if err := cmd.Err(); err != nil && !errors.Is(err, driver.Nil) && !driver.IsExecAbortError(err) {
+			return fmt.Errorf("%s: %w", cmd.Name(), err)
+		}
+	}
+	if errors.Is(err, driver.Nil) {
+		return nil
+	}
+	return err
+}
+
+// explain adds the likely cause to Redis Cluster's refusals.
+func (in *Inbox) explain(err error) error {
+	if _, moved := driver.IsMovedError(err); moved || driver.HasErrorPrefix(err, "CROSSSLOT") {
+		return fmt.Errorf("%w; every key of the handler needs the hash tag of %q", err, in.idsKey())
+	}
+	return err
+}
+
+// Purge forgets the ids that were recorded more than olderThan ago, by the
+// server's clock, and returns how many. An event that is delivered again after
+// that is handled again. It deletes in short steps.
+func (in *Inbox) Purge(ctx context.Context, olderThan time.Duration) (int, error) {
+	n, err := in.purge(ctx, olderThan)
+	return n, failed("purge inbox", in.name, err)
+}
+
+func (in *Inbox) purge(ctx context.Context, olderThan time.Duration) (total int, err error) {
+	if err := storekit.CheckAge(olderThan); err != nil {
+		return 0, err
+	}
+	keys := []string{in.idsKey()}
+	r, err := run(ctx, in.db, clockScript, keys)
+	if err != nil {
+		return 0, err
+	}
+	cutoff := r.number()*1e6 + r.number() - olderThan.Microseconds()
+	for r.err == nil {
+		if r, err = run(ctx, in.db, purgeScript, keys, cutoff, purgeChunk); err != nil {
+			return total, err
+		}
+		n := int(r.number())
+		if total += n; n < purgeChunk {
+			break
+		}
+	}
+	return total, r.err
+}
