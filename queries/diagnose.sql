@@ -27,8 +27,6 @@ FROM pg_catalog.pg_sequence WHERE seqrelid = 'outbox_positions'::regclass;
 -- The highest position in use, and the one that the sequence gave out last.
 SELECT greatest(0,
            (SELECT max(floor) FROM outbox_lanes WHERE era = outbox_era()),
-           (SELECT max((SELECT max(ferry_pos) FROM outbox_events WHERE ferry_lane = lane)) FROM outbox_lanes),
+           (SELECT max((SELECT max(e.ferry_pos) FROM outbox_events e WHERE e.ferry_lane = l.lane)) FROM outbox_lanes l),
            (SELECT max(ferry_pos) FROM outbox_letters))::bigint AS highest,
-       outbox_drawn()::bigint AS drawn,
-       (SELECT count(*) FROM outbox_lanes l JOIN outbox_events e ON e.ferry_lane = l.lane AND e.ferry_pos <= l.floor
-        WHERE l.era = outbox_era()) AS hidden;
+       outbox_drawn()::bigint AS drawn;

@@ -21,6 +21,9 @@ WHERE relay IN (SELECT relay FROM outbox_leases WHERE expires_at <= clock_timest
 SELECT m.id, m.version, l.relay, l.state, coalesce(l.expires_at <= clock_timestamp(), false)::boolean AS expired
 FROM outbox_meta m LEFT JOIN outbox_leases l ON true;
 
+-- name: Audit :exec
+SELECT outbox_audit();
+
 -- name: Counts :many
 -- Queues have an empty kind. One statement, so that a row that moves is counted once.
 SELECT h.lane::int AS lane, h.enqueued_at::timestamptz AS oldest,

@@ -17,11 +17,11 @@ func (s *Store) Tx(tx pgx.Tx) ferry.Appender {
 	if tx == nil {
 		return refusal{s, "it is nil"}
 	}
-	return appender{s, tx}
+	return appender{s, s.inTx(tx)}
 }
 
 // NoTx returns an appender that commits each enqueue by itself.
-func (s *Store) NoTx() ferry.Appender { return appender{s, autocommit{s.db}} }
+func (s *Store) NoTx() ferry.Appender { return appender{s, s.noTx()} }
 
 type appender struct {
 	store *Store
@@ -52,9 +52,9 @@ func (a appender) insert(ctx context.Context, rows []ferry.Row) error {
 		return a.insertTyped(ctx, rows, columns)
 	}
 	if len(rows) == 1 {
-		return queries(a.db, s.names).AppendOne(ctx, oneRow(&rows[0]))
+		return s.queries(a.db).AppendOne(ctx, oneRow(&rows[0]))
 	}
-	return queries(a.db, s.names).AppendMany(ctx, manyRows(rows))
+	return s.queries(a.db).AppendMany(ctx, manyRows(rows))
 }
 
 func oneRow(r *ferry.Row) query.AppendOneParams {

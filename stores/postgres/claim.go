@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -47,8 +46,8 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 		held  *int
 		batch []byte
 	)
-	err = call(ctx, s.db, s.names.Query(claimSQL), c.Lane, c.Prev, c.Token, c.Writer, c.Landed,
-		bury, add, string(hold), max(c.MaxRows, 0), min(c.MaxBytes, maxBatchBytes), s.surveys.due()).Scan(&held, &batch)
+	err = s.call(ctx, claimSQL, c.Lane, c.Prev, c.Token, c.Writer, c.Landed,
+		bury, add, string(hold), max(c.MaxRows, 0), min(c.MaxBytes, maxBatchBytes), s.surveys.due(surveyInterval)).Scan(&held, &batch)
 	if err != nil {
 		return ferry.Claimed{}, err
 	}
@@ -56,7 +55,7 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 		return ferry.Claimed{}, ferry.ErrConflict
 	}
 	rows, err := decodeBatch(batch, c.Lane, c.MaxRows)
-	s.surveys.count(len(rows) + *held)
+	s.countClaimed(len(rows) + *held)
 	return ferry.Claimed{Rows: rows, Held: *held}, err
 }
 
@@ -100,35 +99,4 @@ func jsonList[T, J any](items []T, convert func(T) J) (*string, error) {
 	}
 	text, err := json.Marshal(list)
 	return new(string(text)), err
-}
-
-// A survey lets the lanes' floors rise past deleted rows. It reads pg_locks,
-// which is too dear for every claim. The count bounds how many deleted rows a
-// busy relay steps over while an old snapshot keeps them in the index.
-const (
-	surveyInterval = time.Second
-	surveyRows     = 2048
-)
-
-// A surveySchedule picks the claims that carry a survey.
-type surveySchedule struct {
-	mu   sync.Mutex
-	last time.Time
-	rows int
-}
-
-func (s *surveySchedule) due() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.rows < surveyRows && time.Since(s.last) < surveyInterval {
-		return false
-	}
-	s.last, s.rows = time.Now(), 0
-	return true
-}
-
-func (s *surveySchedule) count(rows int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.rows += rows
 }

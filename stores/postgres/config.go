@@ -1,17 +1,13 @@
 package postgres
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
 
@@ -60,25 +56,4 @@ func newNames(schemaName, name string, lanes int) (*schema.Names, error) {
 		return nil, fmt.Errorf("%w schema %.70q: use at most %d bytes of UTF-8 without control characters", ferry.ErrInvalid, schemaName, maxIdentifier)
 	}
 	return &schema.Names{Schema: schemaName, Name: name, Lanes: meta.Lanes}, nil
-}
-
-// locate checks the names and settles the schema. Without one, that is where
-// the search_path finds the table with the given suffix, or would create it.
-func locate(ctx context.Context, db *pgxpool.Pool, schemaName, name string, lanes int, suffix string) (*schema.Names, error) {
-	names, err := newNames(schemaName, name, lanes)
-	switch {
-	case err != nil:
-		return nil, err
-	case db == nil:
-		return nil, fmt.Errorf("%w pool: it is nil", ferry.ErrInvalid)
-	case schemaName != "":
-		return names, nil
-	}
-	if schemaName, err = query.New(autocommit{db}).DefaultSchema(ctx, names.Relation(suffix)); err != nil {
-		return nil, err
-	}
-	if schemaName == "" {
-		return nil, fmt.Errorf("%w search_path: it names no schema that exists; set Schema in the config", ferry.ErrInvalid)
-	}
-	return newNames(schemaName, name, lanes)
 }

@@ -3,23 +3,84 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
 
-// named runs sqlc's queries against the tables of one outbox or inbox.
+// A database is the way to the tables of one outbox or inbox.
+type database struct {
+	link
+	pool  *pgxpool.Pool
+	names *schema.Names
+
+	// q runs each query as a transaction of its own.
+	q *query.Queries
+}
+
+// locate checks the names and settles the schema. Without one, that is where
+// the search_path finds the table with the given suffix, or would create it.
+func locate(ctx context.Context, pool *pgxpool.Pool, schemaName, name string, lanes int, suffix string) (d database, err error) {
+	if d.names, err = newNames(schemaName, name, lanes); err != nil {
+		return d, err
+	}
+	if d.pool = pool; pool == nil {
+		return d, fmt.Errorf("%w pool: it is nil", ferry.ErrInvalid)
+	}
+	if d.link, err = probe(ctx, pool); err != nil {
+		return d, err
+	}
+	if schemaName == "" {
+		if schemaName, err = query.New(d.noTx()).DefaultSchema(ctx, d.names.Relation(suffix)); err != nil {
+			return d, err
+		}
+		if schemaName == "" {
+			return d, fmt.Errorf("%w search_path: it names no schema that exists; set Schema in the config", ferry.ErrInvalid)
+		}
+		if d.names, err = newNames(schemaName, name, lanes); err != nil {
+			return d, err
+		}
+	}
+	d.q = d.queries(d.noTx())
+	return d, nil
+}
+
+func (d *database) noTx() query.DBTX {
+	if d.unprepared {
+		return unprepared{d.pool}
+	}
+	return autocommit{d.pool}
+}
+
+func (d *database) inTx(tx pgx.Tx) query.DBTX {
+	if d.unprepared {
+		return unprepared{tx}
+	}
+	return tx
+}
+
+func (d *database) queries(db query.DBTX) *query.Queries { return query.New(named{db, d.names}) }
+
+// call runs a procedure. To be allowed to commit, it must travel alone.
+func (d *database) call(ctx context.Context, sql string, args ...any) pgx.Row {
+	if sql = d.names.Query(sql); d.unprepared {
+		return d.noTx().QueryRow(ctx, sql, args...)
+	}
+	var batch pgx.Batch
+	batch.Queue(sql, args...)
+	return batchRow{d.pool.SendBatch(ctx, &batch)}
+}
+
+// named puts the real names in sqlc's queries.
 type named struct {
 	db    query.DBTX
 	names *schema.Names
-}
-
-func queries(db query.DBTX, names *schema.Names) *query.Queries {
-	return query.New(named{db, names})
 }
 
 func (n named) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
@@ -66,13 +127,6 @@ func (a autocommit) Query(ctx context.Context, sql string, args ...any) (pgx.Row
 
 func (a autocommit) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	return batchRow{a.send(ctx, sql, args)}
-}
-
-// call runs a procedure. To be allowed to commit, it must travel alone.
-func call(ctx context.Context, pool *pgxpool.Pool, sql string, args ...any) pgx.Row {
-	var batch pgx.Batch
-	batch.Queue(sql, args...)
-	return batchRow{pool.SendBatch(ctx, &batch)}
 }
 
 type batchRows struct {

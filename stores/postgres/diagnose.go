@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 )
@@ -32,7 +30,7 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 	add("autovacuum", checkAutovacuum(server))
 	add("logged tables", s.checkLogged(ctx))
 	add("sequence", s.checkSequence(ctx))
-	add("pooler", s.checkPooler(ctx))
+	add("pooler", s.checkPooler())
 	add("clone", s.checkOrigin(ctx))
 	return findings, nil
 }
@@ -142,25 +140,17 @@ func (s *Store) checkSequence(ctx context.Context) ferry.Finding {
 	switch {
 	case err != nil:
 		return unchecked(err)
-	case positions.Drawn < positions.Highest || positions.Hidden > 0:
+	case positions.Drawn < positions.Highest:
 		// RESTART begins a new era, which also clears the floors.
-		return problem(fmt.Sprintf("the sequence was set back: it is at %d, positions up to %d were used, and relays cannot see %d events",
-			positions.Drawn, positions.Highest, positions.Hidden),
-			fmt.Sprintf("stop the writers, then ALTER SEQUENCE %s RESTART WITH %d", name, max(positions.Drawn, positions.Highest)+1))
+		return problem(fmt.Sprintf("the sequence was set back: it is at %d, and positions up to %d were used, so new events can be late or out of order",
+			positions.Drawn, positions.Highest),
+			fmt.Sprintf("stop the writers, then ALTER SEQUENCE %s RESTART WITH %d", name, positions.Highest+1))
 	}
 	return passed("the sequence has CACHE 1 and is ahead of every event")
 }
 
-func (s *Store) checkPooler(ctx context.Context) ferry.Finding {
-	var pooled bool
-	err := s.db.AcquireFunc(ctx, func(conn *pgxpool.Conn) (err error) {
-		pooled, err = behindPooler(ctx, conn.Conn())
-		return err
-	})
-	switch {
-	case err != nil:
-		return unchecked(err)
-	case pooled:
+func (s *Store) checkPooler() ferry.Finding {
+	if s.pooled {
 		return warning("connected through a pooler: every promise holds, but a relay hears of other processes' events only by polling",
 			"for the lowest latency, connect the relay directly")
 	}

@@ -34,20 +34,19 @@ type InboxConfig struct {
 // An Inbox remembers which events were handled, so that a redelivery has no
 // second effect. Give each consumer its own. It is safe for concurrent use.
 type Inbox struct {
-	db        *pgxpool.Pool
-	names     *schema.Names
+	database
 	isolation pgx.TxIsoLevel
 }
 
 // MigrateInbox is [Migrate] for an inbox, which may share an outbox's name.
 func MigrateInbox(ctx context.Context, db *pgxpool.Pool, name string, cfg InboxConfig) error {
-	names, err := locate(ctx, db, cfg.Schema, name, 0, "inbox_format")
+	d, err := locate(ctx, db, cfg.Schema, name, 0, "inbox_format")
 	if err != nil {
 		return inboxError("migrate", name, err)
 	}
-	return inboxError("migrate", name, migrate(ctx, db, names, func(q *query.Queries) ([]Migration, error) {
-		version, err := readInboxVersion(ctx, q, names)
-		return ownMigrations(names, schema.Inbox)[version:], err
+	return inboxError("migrate", name, d.migrate(ctx, func(q *query.Queries) ([]Migration, error) {
+		version, err := readInboxVersion(ctx, q, d.names)
+		return ownMigrations(d.names, schema.Inbox)[version:], err
 	}))
 }
 
@@ -67,18 +66,18 @@ func OpenInbox(ctx context.Context, db *pgxpool.Pool, name string, cfg InboxConf
 	default:
 		return nil, inboxError("open", name, fmt.Errorf("%w isolation level %.60q", ferry.ErrInvalid, cfg.Isolation))
 	}
-	names, err := locate(ctx, db, cfg.Schema, name, 0, "inbox_format")
+	d, err := locate(ctx, db, cfg.Schema, name, 0, "inbox_format")
 	if err != nil {
 		return nil, inboxError("open", name, err)
 	}
-	version, err := readInboxVersion(ctx, queries(autocommit{db}, names), names)
+	version, err := readInboxVersion(ctx, d.q, d.names)
 	if err == nil {
-		err = checkCurrent(names, version, len(schema.Inbox), "MigrateInbox")
+		err = checkCurrent(d.names, version, len(schema.Inbox), "MigrateInbox")
 	}
 	if err != nil {
 		return nil, inboxError("open", name, err)
 	}
-	return &Inbox{db: db, names: names, isolation: cfg.Isolation}, nil
+	return &Inbox{database: d, isolation: cfg.Isolation}, nil
 }
 
 func readInboxVersion(ctx context.Context, q *query.Queries, names *schema.Names) (int, error) {
@@ -112,11 +111,11 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 // begin returns a transaction that has recorded id, or nil if id is not new.
 func (in *Inbox) begin(ctx context.Context, id string) (pgx.Tx, error) {
 	for {
-		tx, err := in.db.BeginTx(ctx, pgx.TxOptions{IsoLevel: in.isolation})
+		tx, err := in.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: in.isolation})
 		if err != nil {
 			return nil, err
 		}
-		recorded, err := queries(tx, in.names).Record(ctx, id)
+		recorded, err := in.queries(in.inTx(tx)).Record(ctx, id)
 		if err == nil && recorded > 0 {
 			return tx, nil
 		}
@@ -138,13 +137,12 @@ func (in *Inbox) Purge(ctx context.Context, olderThan time.Duration) (int, error
 	if olderThan < 0 {
 		return 0, in.fail("purge", fmt.Errorf("%w age %v: it is negative", ferry.ErrInvalid, olderThan))
 	}
-	q := queries(autocommit{in.db}, in.names)
-	cutoff, err := q.Cutoff(ctx, olderThan.Microseconds())
+	cutoff, err := in.q.Cutoff(ctx, olderThan.Microseconds())
 	if err != nil {
 		return 0, in.fail("purge", err)
 	}
 	for total := 0; ; {
-		n, err := q.Purge(ctx, cutoff, purgeChunk)
+		n, err := in.q.Purge(ctx, cutoff, purgeChunk)
 		if total += int(n); err != nil || n < purgeChunk {
 			return total, in.fail("purge", err)
 		}

@@ -26,28 +26,28 @@ func migrateOutbox(ctx context.Context, db *pgxpool.Pool, name string, cfg Confi
 	if err != nil {
 		return err
 	}
-	names, err := locate(ctx, db, cfg.Schema, name, cfg.Lanes, "meta")
+	d, err := locate(ctx, db, cfg.Schema, name, cfg.Lanes, "meta")
 	if err != nil {
 		return err
 	}
-	return migrate(ctx, db, names, func(q *query.Queries) ([]Migration, error) {
-		stored, err := readOutbox(ctx, q, names, cfg)
+	return d.migrate(ctx, func(q *query.Queries) ([]Migration, error) {
+		stored, err := readOutbox(ctx, q, d.names, cfg)
 		if err != nil {
 			return nil, err
 		}
-		own, app := ownMigrations(names, schema.Outbox), typedMigrations(names, typed)
+		own, app := ownMigrations(d.names, schema.Outbox), typedMigrations(d.names, typed)
 		return slices.Concat(own[stored.version:], app[min(int(stored.TypedVersion), len(app)):]), nil
 	})
 }
 
 // migrate applies what missing reports. It asks once without the lock, so that
 // a start-up with nothing to do never waits for another's migration.
-func migrate(ctx context.Context, db *pgxpool.Pool, names *schema.Names, missing func(*query.Queries) ([]Migration, error)) error {
-	if todo, err := missing(queries(autocommit{db}, names)); err != nil || len(todo) == 0 {
+func (d *database) migrate(ctx context.Context, missing func(*query.Queries) ([]Migration, error)) error {
+	if todo, err := missing(d.q); err != nil || len(todo) == 0 {
 		return err
 	}
-	return pgx.BeginTxFunc(ctx, db, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		q := queries(tx, names)
+	return pgx.BeginTxFunc(ctx, d.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		q := d.queries(d.inTx(tx))
 		if err := q.LockMigrations(ctx); err != nil {
 			return err
 		}

@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
@@ -59,9 +57,10 @@ func (n *notifier) send() {
 
 // Watch implements [ferry.Waker]. It hears this Store's appends directly, and
 // others' through LISTEN, on a connection that it takes out of the pool for good.
-// Behind a pooler it does not listen.
+// Behind a pooler it does not listen: LISTEN would stay on a server connection,
+// and fill the buffers of whichever clients use that next.
 func (s *Store) Watch(ctx context.Context, wake func()) error {
-	if s.notifier == nil {
+	if s.notifier == nil || s.pooled {
 		return s.signal.Watch(ctx, wake)
 	}
 	local, stop := context.WithCancel(ctx)
@@ -70,22 +69,15 @@ func (s *Store) Watch(ctx context.Context, wake func()) error {
 	defer watching.Wait()
 	defer stop()
 
-	if err := s.listen(ctx, wake); err != nil && ctx.Err() == nil {
+	if err := s.listen(ctx, wake); ctx.Err() == nil {
 		return s.fail("listen to", err)
 	}
-	<-ctx.Done()
 	return ctx.Err()
 }
 
-// listen returns nil at once behind a pooler. There, LISTEN would stay on a
-// server connection and fill the buffers of whichever clients use it next.
 func (s *Store) listen(ctx context.Context, wake func()) error {
-	borrowed, err := s.db.Acquire(ctx)
+	borrowed, err := s.pool.Acquire(ctx)
 	if err != nil {
-		return err
-	}
-	if pooled, err := behindPooler(ctx, borrowed.Conn()); pooled || err != nil {
-		borrowed.Release()
 		return err
 	}
 	conn := borrowed.Hijack()
@@ -101,12 +93,4 @@ func (s *Store) listen(ctx context.Context, wake func()) error {
 		_, err = conn.WaitForNotification(ctx)
 	}
 	return err
-}
-
-// behindPooler compares the server's process id with the one that the
-// connection was greeted with, which a pooler makes up.
-func behindPooler(ctx context.Context, conn *pgx.Conn) (bool, error) {
-	var pid int64
-	err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeExec).Scan(&pid)
-	return pid != int64(conn.PgConn().PID()), err
 }

@@ -26,11 +26,11 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 	if err != nil {
 		return nil, err
 	}
-	names, err := locate(ctx, db, cfg.Schema, name, cfg.Lanes, "meta")
+	d, err := locate(ctx, db, cfg.Schema, name, cfg.Lanes, "meta")
 	if err != nil {
 		return nil, err
 	}
-	q := queries(autocommit{db}, names)
+	q, names := d.q, d.names
 	stored, err := readOutbox(ctx, q, names, cfg)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 		return nil, err
 	}
 
-	s := &Store{db: db, q: q, names: names, meta: ferry.Meta{Name: name, ID: stored.ID, Lanes: int(stored.Lanes)}}
+	s := &Store{database: d, meta: ferry.Meta{Name: name, ID: stored.ID, Lanes: int(stored.Lanes)}}
 	s.typed.columns = slices.DeleteFunc(columns, func(c string) bool { return strings.HasPrefix(c, "ferry_") })
 	if !cfg.NoNotify {
 		s.notifier = &notifier{q: q, channel: "ferry_" + stored.ID}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math"
-
-	"github.com/jackc/pgx/v5/pgxpool"
+	"slices"
+	"sync/atomic"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/wake"
@@ -16,15 +16,15 @@ import (
 // A Store is an outbox in PostgreSQL. It is a [ferry.Store], a [ferry.Waker]
 // and a [ferry.Diagnoser], and is safe for concurrent use.
 type Store struct {
-	db    *pgxpool.Pool
-	q     *query.Queries
-	names *schema.Names
-	meta  ferry.Meta
+	database
+	meta ferry.Meta
 
 	typed    typedInserts
-	surveys  surveySchedule
 	signal   wake.Signal
 	notifier *notifier // nil with Config.NoNotify
+
+	surveys, audits schedule
+	claimed         atomic.Int64
 }
 
 // Meta implements [ferry.Store].
@@ -34,6 +34,9 @@ func (s *Store) Meta() ferry.Meta { return s.meta }
 // longer the one that was opened.
 func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
 	live, err := s.lease(ctx, l)
+	if err == nil && l.Relay != "" && l.TTL > 0 {
+		s.audit(ctx, l.TTL)
+	}
 	return live, s.fail("lease", err)
 }
 
@@ -171,8 +174,9 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 	for i, pos := range r.Positions {
 		positions[i] = bigint(pos)
 	}
+	slices.Sort(positions)
 	var found int
-	if err := call(ctx, s.db, s.names.Query(resolveSQL), r.Lane, positions, r.Discard).Scan(&found); err != nil {
+	if err := s.call(ctx, resolveSQL, r.Lane, positions, r.Discard).Scan(&found); err != nil {
 		return 0, s.fail("resolve letters of", err)
 	}
 	if found > 0 {

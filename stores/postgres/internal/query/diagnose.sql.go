@@ -28,24 +28,21 @@ func (q *Queries) Origin(ctx context.Context) (OriginRow, error) {
 const positions = `-- name: Positions :one
 SELECT greatest(0,
            (SELECT max(floor) FROM outbox_lanes WHERE era = outbox_era()),
-           (SELECT max((SELECT max(ferry_pos) FROM outbox_events WHERE ferry_lane = lane)) FROM outbox_lanes),
+           (SELECT max((SELECT max(e.ferry_pos) FROM outbox_events e WHERE e.ferry_lane = l.lane)) FROM outbox_lanes l),
            (SELECT max(ferry_pos) FROM outbox_letters))::bigint AS highest,
-       outbox_drawn()::bigint AS drawn,
-       (SELECT count(*) FROM outbox_lanes l JOIN outbox_events e ON e.ferry_lane = l.lane AND e.ferry_pos <= l.floor
-        WHERE l.era = outbox_era()) AS hidden
+       outbox_drawn()::bigint AS drawn
 `
 
 type PositionsRow struct {
 	Highest int64
 	Drawn   int64
-	Hidden  int64
 }
 
 // The highest position in use, and the one that the sequence gave out last.
 func (q *Queries) Positions(ctx context.Context) (PositionsRow, error) {
 	row := q.db.QueryRow(ctx, positions)
 	var i PositionsRow
-	err := row.Scan(&i.Highest, &i.Drawn, &i.Hidden)
+	err := row.Scan(&i.Highest, &i.Drawn)
 	return i, err
 }
 

@@ -12,6 +12,15 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+const audit = `-- name: Audit :exec
+SELECT outbox_audit()
+`
+
+func (q *Queries) Audit(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, audit)
+	return err
+}
+
 const counts = `-- name: Counts :many
 SELECT h.lane::int AS lane, h.enqueued_at::timestamptz AS oldest,
        (SELECT count(*) FROM outbox_events e WHERE e.ferry_lane = h.lane AND e.ferry_pos >= h.pos) AS count,

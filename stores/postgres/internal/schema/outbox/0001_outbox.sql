@@ -1,4 +1,8 @@
 -- Format 1 of a Ferry outbox.
+--
+-- Lists of positions are in ascending order, and every search for one also names
+-- its range. Before version 17, a plan made for an empty table would otherwise
+-- read the whole lane.
 
 DO $ferry$ BEGIN
     -- IF NOT EXISTS would need the right to create schemas even when it exists.
@@ -116,12 +120,12 @@ DECLARE
     this_era oid := outbox_era();
 BEGIN
     RETURN QUERY
-    SELECT n, head.ferry_pos, head.ferry_time
-    FROM generate_series(0, lane_count - 1) n,
+    SELECT g.n, head.ferry_pos, head.ferry_time
+    FROM generate_series(0, lane_count - 1) g (n),
     LATERAL (SELECT CASE WHEN l.era = this_era THEN l.floor ELSE 0 END AS floor
-             FROM outbox_lanes l WHERE l.lane = n ORDER BY l.turn DESC LIMIT 1) state,
+             FROM outbox_lanes l WHERE l.lane = g.n ORDER BY l.turn DESC LIMIT 1) state,
     LATERAL (SELECT e.ferry_pos, e.ferry_time FROM outbox_events e
-             WHERE e.ferry_lane = n AND e.ferry_pos > state.floor ORDER BY e.ferry_pos LIMIT 1) head;
+             WHERE e.ferry_lane = g.n AND e.ferry_pos > state.floor ORDER BY e.ferry_pos LIMIT 1) head;
 END $ferry$;
 
 -- Moves the horizon up. A writer locks the table before it draws a position and
@@ -169,6 +173,21 @@ BEGIN
     WHERE turn = h.turn;
 END $ferry$;
 
+-- Drops the floors if an event lies under one. That takes a change by hand, such
+-- as setval, or a load of rows with positions of their own.
+CREATE FUNCTION outbox_audit() RETURNS void LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+AS $ferry$
+BEGIN
+    PERFORM FROM outbox_lanes l,
+    LATERAL (SELECT FROM outbox_events e WHERE e.ferry_lane = l.lane AND e.ferry_pos <= l.floor
+             ORDER BY e.ferry_pos LIMIT 1) hidden;
+    IF FOUND THEN
+        UPDATE outbox_horizon SET turn = turn + 1, settled = 0, candidate = 0;
+        UPDATE outbox_lanes SET turn = turn + 1, floor = 0;
+    END IF;
+END $ferry$;
+
 -- Locks a lane, and sets up the rest of the transaction: it commits durably,
 -- and its plans use indexes whatever the statistics of a mostly empty queue say.
 CREATE FUNCTION outbox_lock(in_lane int) RETURNS outbox_lanes LANGUAGE plpgsql AS $ferry$
@@ -192,9 +211,12 @@ END $ferry$;
 -- Moves events to the letters.
 CREATE FUNCTION outbox_bury(in_lane int, in_positions bigint[], in_cause jsonb) RETURNS void
 LANGUAGE plpgsql AS $ferry$
+#variable_conflict use_variable
 BEGIN
     WITH gone AS (
-        DELETE FROM outbox_events WHERE ferry_lane = in_lane AND ferry_pos = ANY (in_positions) RETURNING *
+        DELETE FROM outbox_events WHERE ferry_lane = in_lane AND ferry_pos = ANY (in_positions)
+            AND ferry_pos BETWEEN in_positions[1] AND in_positions[cardinality(in_positions)]
+        RETURNING *
     )
     INSERT INTO outbox_letters (ferry_pos, ferry_group, ferry_time, ferry_lane, ferry_id, ferry_type, ferry_topic,
                          ferry_key, ferry_value, ferry_headers, fields, kind, reason, set_aside_at, holds)
@@ -216,6 +238,7 @@ CREATE PROCEDURE outbox_claim(
     in_bury jsonb, in_add jsonb, in_hold jsonb, in_max_rows bigint, in_max_bytes bigint, in_survey boolean,
     INOUT held int DEFAULT NULL, INOUT batch bytea DEFAULT NULL
 ) LANGUAGE plpgsql AS $ferry$
+#variable_conflict use_variable
 DECLARE
     l         outbox_lanes;
     horizon   bigint;
@@ -241,8 +264,9 @@ BEGIN
     -- Read before the events, so that their snapshot has everything up to it.
     SELECT CASE WHEN era = l.era THEN settled ELSE 0 END INTO horizon FROM outbox_horizon ORDER BY turn DESC LIMIT 1;
 
-    IF in_landed THEN
-        DELETE FROM outbox_events WHERE ferry_lane = in_lane AND ferry_pos = ANY (l.positions);
+    IF in_landed AND l.positions <> '{}' THEN
+        DELETE FROM outbox_events WHERE ferry_lane = in_lane AND ferry_pos = ANY (l.positions)
+            AND ferry_pos BETWEEN l.positions[1] AND l.positions[cardinality(l.positions)];
     END IF;
     IF in_bury IS NOT NULL THEN
         PERFORM outbox_bury(in_lane, ARRAY[(b->>'pos')::bigint], b) FROM jsonb_array_elements(in_bury) b;
@@ -307,19 +331,21 @@ DECLARE
     base constant text := 'ferry_pos, ferry_group, ferry_time, ferry_lane, ferry_id, ferry_type, ferry_topic, '
                           'ferry_key, ferry_value, ferry_headers';
     half constant int := cardinality(in_positions) / 2;
+    top  constant bigint := in_positions[cardinality(in_positions)];
     typed text;
 BEGIN
     SELECT string_agg(quote_ident(attname), ', ') INTO typed FROM pg_attribute
     WHERE attrelid = 'outbox_events'::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
       AND attname::text IN (SELECT jsonb_object_keys(fields) FROM outbox_letters
-                            WHERE ferry_lane = in_lane AND ferry_pos = ANY (in_positions));
+                            WHERE ferry_lane = in_lane AND ferry_pos = ANY (in_positions)
+                              AND ferry_pos BETWEEN in_positions[1] AND top);
     IF typed IS NOT NULL THEN
         BEGIN
             EXECUTE format('INSERT INTO %1$s (%2$s, %3$s) OVERRIDING SYSTEM VALUE SELECT %2$s, typed.* '
                            'FROM %4$s d, LATERAL (SELECT %3$s FROM jsonb_populate_record(NULL::%1$s, d.fields)) typed '
-                           'WHERE ferry_lane = $1 AND ferry_pos = ANY ($2)',
+                           'WHERE ferry_lane = $1 AND ferry_pos = ANY ($2) AND ferry_pos BETWEEN $2[1] AND $3',
                            'outbox_events'::text, base, typed, 'outbox_letters'::text)
-            USING in_lane, in_positions;
+            USING in_lane, in_positions, top;
             RETURN;
         EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
             IF half > 0 THEN
@@ -328,9 +354,10 @@ BEGIN
             END IF;
         END;
     END IF;
-    EXECUTE format('INSERT INTO %1$s (%2$s) SELECT %2$s FROM %3$s WHERE ferry_lane = $1 AND ferry_pos = ANY ($2)',
+    EXECUTE format('INSERT INTO %1$s (%2$s) SELECT %2$s FROM %3$s '
+                   'WHERE ferry_lane = $1 AND ferry_pos = ANY ($2) AND ferry_pos BETWEEN $2[1] AND $3',
                    'outbox_events'::text, base, 'outbox_letters'::text)
-    USING in_lane, in_positions;
+    USING in_lane, in_positions, top;
 END $ferry$;
 
 -- Redrives or discards letters. Like a claim, it commits before it replies.
@@ -349,7 +376,9 @@ BEGIN
         PERFORM outbox_requeue(in_lane, in_positions);
     END IF;
     WITH gone AS (
-        DELETE FROM outbox_letters WHERE ferry_lane = in_lane AND ferry_pos = ANY (in_positions) RETURNING ferry_pos
+        DELETE FROM outbox_letters WHERE ferry_lane = in_lane AND ferry_pos = ANY (in_positions)
+            AND ferry_pos BETWEEN in_positions[1] AND in_positions[cardinality(in_positions)]
+        RETURNING ferry_pos
     )
     SELECT count(*), min(ferry_pos) INTO resolved, lowest FROM gone;
     IF NOT in_discard AND lowest <= l.floor THEN
