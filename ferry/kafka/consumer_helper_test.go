@@ -1,0 +1,124 @@
+package kafka_test
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+)
+
+// A consumerRig is a topic and a group on the shared broker.
+type consumerRig struct {
+	*testing.T
+	cluster      kafka.Cluster
+	admin        *kadm.Client
+	topic, group string
+}
+
+func newConsumerRig(t *testing.T, partitions int) *consumerRig {
+	brokers := testenv.Brokers(t)
+	return &consumerRig{t, kafka.Cluster{Brokers: brokers}, testenv.Admin(t, brokers), testenv.Topic(t, brokers, partitions), testenv.Name(t)}
+}
+
+func (r *consumerRig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *consumerRig) client(opts ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(r.cluster.Brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+	r.must(err)
+	r.Cleanup(client.Close)
+	return client
+}
+
+func (r *consumerRig) write(partition int32, values ...string) {
+	r.writeWith(r.client(), partition, values...)
+}
+
+func (r *consumerRig) writeWith(client *kgo.Client, partition int32, values ...string) {
+	var records []*kgo.Record
+	for _, value := range values {
+		records = append(records, &kgo.Record{Topic: r.topic, Partition: partition, Key: []byte("key"), Value: []byte(value)})
+	}
+	r.must(client.ProduceSync(r.Context(), records...).FirstErr())
+}
+
+// committed returns the group's offset, or -1.
+func (r *consumerRig) committed(partition int32) int64 {
+	offsets, _ := r.admin.FetchOffsets(r.Context(), r.group)
+	if offset, ok := offsets.Lookup(r.topic, partition); ok {
+		return offset.At
+	}
+	return -1
+}
+
+func (r *consumerRig) awaitCommit(partition int32, want int64) {
+	r.Helper()
+	testenv.Eventually(r, "the offset is committed", func() bool { return r.committed(partition) == want })
+}
+
+// start runs a consumer. Both results wait for Run and return its error; stop
+// ends its context first.
+func (r *consumerRig) start(handler ferry.Handler, cfg kafka.ConsumerConfig) (stop, wait func() error) {
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	cfg.Retry = ferry.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
+	cfg.GroupOptions = append(cfg.GroupOptions, kgo.HeartbeatInterval(100*time.Millisecond), kgo.AutoCommitInterval(100*time.Millisecond))
+	consumer, err := kafka.NewConsumer(r.cluster, r.group, []string{r.topic}, handler, cfg)
+	r.must(err)
+	ctx, cancel := context.WithTimeout(context.Background(), 90*time.Second)
+	result := make(chan error, 1)
+	go func() { result <- consumer.Run(ctx) }()
+	wait = sync.OnceValue(func() error { return <-result })
+	stop = func() error { cancel(); return wait() }
+	r.Cleanup(func() { _ = stop() })
+	return stop, wait
+}
+
+// A consumerLog collects values from many goroutines.
+type consumerLog[T any] struct {
+	mu     sync.Mutex
+	values []T
+}
+
+func (l *consumerLog[T]) add(v T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.values = append(l.values, v)
+}
+
+func (l *consumerLog[T]) all() []T {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.values)
+}
+
+func (l *consumerLog[T]) await(t testing.TB, n int) []T {
+	t.Helper()
+	testenv.Eventually(t, "enough has been seen", func() bool { return len(l.all()) >= n })
+	return l.all()
+}
+
+// consumerValues returns a handler that logs each value.
+func consumerValues() (ferry.Handler, *consumerLog[string]) {
+	seen := new(consumerLog[string])
+	return func(_ context.Context, m ferry.Message) error { seen.add(string(m.Value)); return nil }, seen
+}
+
+func consumerExpect[T comparable](t testing.TB, got []T, want ...T) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}

@@ -1,0 +1,260 @@
+package kafka_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/goleak"
+
+	"github.com/ferry-outbox/ferry-go/codec"
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+)
+
+// It is not parallel, so that every new goroutine is its own.
+func TestConsumerDeliversTheWholeEventAndLeavesNoGoroutine(t *testing.T) {
+	before := goleak.IgnoreCurrent()
+	t.Cleanup(func() { goleak.VerifyNone(t, before) })
+	r := newConsumerRig(t, 1)
+	want := ferry.Event[int]{
+		Value: 7, ID: "id-1", Type: "Seven", Topic: r.topic, Key: []byte("k"), Time: time.UnixMilli(1e12).UTC(),
+		Headers: []ferry.Header{{Key: "traceparent", Value: []byte("00-1-2-01")}, {Key: "nil"}},
+	}
+	sender, err := kafka.NewSender(r.cluster, kafka.Config{})
+	r.must(err)
+	defer sender.Close()
+	_, err = sender.SendBatch(t.Context(),
+		ferry.Message{ID: want.ID, Type: want.Type, Topic: r.topic, Key: want.Key, Value: []byte("7"), Headers: want.Headers, Time: want.Time},
+		ferry.Message{Topic: r.topic, Key: want.Key})
+	r.must(err)
+
+	var seen consumerLog[ferry.Event[int]]
+	stop, _ := r.start(ferry.Handle(codec.JSON[int](), func(_ context.Context, e ferry.Event[int]) error {
+		seen.add(e)
+		return nil
+	}), kafka.ConsumerConfig{OnFailure: kafka.PolicyDeadLetter, DeadLetterTopic: testenv.Topic(t, r.cluster.Brokers, 1)})
+	got := seen.await(t, 2)
+	r.must(stop())
+	if !reflect.DeepEqual(got[0], want) {
+		t.Errorf("got %+v, want %+v", got[0], want)
+	}
+	if !got[1].Tombstone || got[1].ID != r.topic+"/0/1" {
+		t.Errorf("got %+v, want a tombstone named by its place", got[1])
+	}
+	if offset := r.committed(0); offset != 2 {
+		t.Errorf("stopping committed offset %d, want 2", offset)
+	}
+}
+
+func TestConsumerReadsCommittedByDefault(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	producer := r.client(kgo.TransactionalID(testenv.Name(t)))
+	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
+		r.must(producer.BeginTransaction())
+		r.writeWith(producer, 0, fmt.Sprint("committed=", end))
+		r.must(producer.EndTransaction(t.Context(), end))
+	}
+	handler, seen := consumerValues()
+	r.start(handler, kafka.ConsumerConfig{})
+	r.awaitCommit(0, 4) // past the last marker
+	consumerExpect(t, seen.all(), "committed=true")
+
+	r.group = testenv.Name(t)
+	handler, seen = consumerValues()
+	r.start(handler, kafka.ConsumerConfig{ReadUncommitted: true})
+	consumerExpect(t, seen.await(t, 2), "committed=false", "committed=true")
+}
+
+func TestConsumerCommitsOnlyWhatTheHandlerFinished(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	r.write(0, "a", "hangs", "c")
+	hanging := make(chan struct{})
+	stop, _ := r.start(func(ctx context.Context, m ferry.Message) error {
+		if string(m.Value) == "hangs" {
+			close(hanging)
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	}, kafka.ConsumerConfig{StopTimeout: 50 * time.Millisecond, OnFailure: kafka.PolicyStop, Attempts: 1})
+	<-hanging
+	r.awaitCommit(0, 1)
+	r.must(stop())
+
+	handler, seen := consumerValues()
+	r.start(handler, kafka.ConsumerConfig{})
+	consumerExpect(t, seen.await(t, 2), "hangs", "c")
+}
+
+func TestConsumerLetsAHandlerFinishWhenItStops(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 2)
+	r.write(0, "slow", "not begun")
+	running, idleReleased := make(chan struct{}), make(chan struct{})
+	stop, _ := r.start(func(ctx context.Context, _ ferry.Message) error {
+		close(running)
+		<-idleReleased
+		return ctx.Err()
+	}, kafka.ConsumerConfig{StopTimeout: time.Minute, Hooks: []kafka.ConsumerHooks{{OnReleased: func(_ string, partition int32) {
+		if partition == 1 {
+			close(idleReleased)
+		}
+	}}}})
+	<-running
+	r.must(stop())
+	if offset := r.committed(0); offset != 1 {
+		t.Errorf("committed offset %d, want 1", offset)
+	}
+}
+
+func TestConsumerHandsPartitionsOverWithoutLossOrRepeat(t *testing.T) {
+	t.Parallel()
+	for name, balancer := range map[string]kgo.GroupBalancer{"eager": kgo.RangeBalancer(), "cooperative": kgo.CooperativeStickyBalancer()} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newConsumerRig(t, 2)
+			var seen [2]consumerLog[int]
+			var handled [2]atomic.Int32
+			member := func(i int) (stop func() error) {
+				stop, _ = r.start(ferry.Handle(codec.JSON[int](), func(_ context.Context, e ferry.Event[int]) error {
+					seen[e.Value%2].add(e.Value / 2)
+					handled[i].Add(1)
+					return nil
+				}), kafka.ConsumerConfig{GroupOptions: []kgo.GroupOpt{kgo.Balancers(balancer)}})
+				return stop
+			}
+			producer := r.client()
+			var want []int
+			feedUntil := func(what string, done func() bool) {
+				testenv.Eventually(t, what, func() bool {
+					for partition := range 2 {
+						r.writeWith(producer, int32(partition), strconv.Itoa(2*len(want)+partition))
+					}
+					want = append(want, len(want))
+					return done()
+				})
+			}
+			stopFirst := member(0)
+			feedUntil("the first member works", func() bool { return handled[0].Load() > 0 })
+			member(1)
+			feedUntil("the second member works", func() bool { return handled[1].Load() > 0 })
+			r.must(stopFirst())
+			feedUntil("more is written", func() bool { return true })
+			for partition := range seen {
+				r.awaitCommit(int32(partition), int64(len(want)))
+				consumerExpect(t, seen[partition].all(), want...)
+			}
+		})
+	}
+}
+
+func TestConsumerRidesOutAnOutage(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	proxy := faultproxy.New()
+	t.Cleanup(proxy.Close)
+	r.cluster.Options = []kgo.Opt{kgo.Dialer(proxy.Dial)}
+	restore := proxy.Blackout()
+	var trouble consumerLog[error]
+	handler, seen := consumerValues()
+	r.start(handler, kafka.ConsumerConfig{Hooks: []kafka.ConsumerHooks{{OnError: trouble.add}}})
+	trouble.await(t, 1)
+	restore()
+	r.write(0, "a")
+	r.awaitCommit(0, 1)
+
+	if proxy.Cut() == 0 {
+		t.Fatal("no connection was cut")
+	}
+	r.write(0, "b")
+	r.awaitCommit(0, 2)
+	consumerExpect(t, seen.all()[:2], "a", "b")
+}
+
+func TestConsumerReportsRecordsThatKafkaDeletedUnread(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	r.write(0, "read", "deleted", "deleted", "kept")
+	at := func(offset int64) (o kadm.Offsets) {
+		o.AddOffset(r.topic, 0, offset, -1)
+		return o
+	}
+	r.must(r.admin.CommitAllOffsets(t.Context(), r.group, at(1)))
+	_, err := r.admin.DeleteRecords(t.Context(), at(3))
+	r.must(err)
+
+	var trouble consumerLog[error]
+	handler, seen := consumerValues()
+	r.start(handler, kafka.ConsumerConfig{Hooks: []kafka.ConsumerHooks{{OnError: trouble.add}}})
+	consumerExpect(t, seen.await(t, 1), "kept")
+	if err := trouble.await(t, 1)[0]; !errors.Is(err, kerr.OffsetOutOfRange) || !strings.Contains(err.Error(), "offsets 1 to 2") {
+		t.Errorf("got %v, want the gap", err)
+	}
+}
+
+func TestConsumerNamesAMissingTopic(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	missing := testenv.Name(t)
+	handler, _ := consumerValues()
+	_, noDeadLetterTopic := r.start(handler, kafka.ConsumerConfig{OnFailure: kafka.PolicyDeadLetter, DeadLetterTopic: missing})
+	r.topic = missing
+	_, noInput := r.start(handler, kafka.ConsumerConfig{})
+	for _, err := range []error{noDeadLetterTopic(), noInput()} {
+		if !errors.Is(err, ferry.ErrFatal) || !errors.Is(err, ferry.ErrTopicUnavailable) || !strings.Contains(err.Error(), missing) {
+			t.Errorf("got %v, want a fatal error that names %s", err, missing)
+		}
+	}
+}
+
+func TestConsumerRefusesBadArguments(t *testing.T) {
+	cluster := kafka.Cluster{Brokers: []string{"127.0.0.1:9092"}}
+	handler, _ := consumerValues()
+	refused := func(want string, err error) {
+		t.Helper()
+		if !errors.Is(err, ferry.ErrInvalid) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want ErrInvalid about %q", err, want)
+		}
+	}
+	for want, cfg := range map[string]kafka.ConsumerConfig{
+		`policy "skip"`:    {OnFailure: "skip"},
+		"attempts":         {Attempts: -1},
+		"stop timeout":     {StopTimeout: -1},
+		"backoff":          {Retry: ferry.Backoff{Min: -1}},
+		"set both":         {OnUndecodable: kafka.PolicyDeadLetter},
+		"or neither":       {DeadLetterTopic: "dead"},
+		"own dead letters": {OnFailure: kafka.PolicyDeadLetter, DeadLetterTopic: "t"},
+		"group options":    {GroupOptions: []kgo.GroupOpt{kgo.GreedyAutoCommit()}},
+	} {
+		_, err := kafka.NewConsumer(cluster, "g", []string{"t"}, handler, cfg)
+		refused(want, err)
+	}
+	for want, args := range map[string]struct {
+		cluster kafka.Cluster
+		group   string
+		topics  []string
+		handler ferry.Handler
+	}{
+		"brokers": {kafka.Cluster{}, "g", []string{"t"}, handler},
+		"group":   {cluster, "", []string{"t"}, handler},
+		"topics":  {cluster, "g", nil, handler},
+		"a b":     {cluster, "g", []string{"a b"}, handler},
+		"handler": {cluster, "g", []string{"t"}, nil},
+	} {
+		_, err := kafka.NewConsumer(args.cluster, args.group, args.topics, args.handler, kafka.ConsumerConfig{})
+		refused(want, err)
+	}
+}
