@@ -8,7 +8,6 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/conformance"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/stores/memory"
 )
 
 func TestConformance(t *testing.T) {
@@ -20,10 +19,7 @@ func TestConformance(t *testing.T) {
 }
 
 func newOutbox(t *testing.T, lanes int) conformance.Outbox {
-	store, err := memory.New("conformance", memory.Config{Lanes: lanes})
-	if err != nil {
-		t.Fatal(err)
-	}
+	store := newStore(t, lanes)
 	return conformance.Outbox{
 		Store:  store,
 		Reopen: func(context.Context) (ferry.Store, error) { return store, nil },

@@ -116,7 +116,7 @@ func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 	for _, row := range c.Add {
 		l.enqueue(s.admit(row))
 	}
-	batch, held := c.Pick(l.queue[:min(c.MaxRows, len(l.queue))], l.holds())
+	batch, held := c.Pick(head(l.queue, c.MaxRows), l.holds())
 	l.bury(positions(held), c.Hold)
 	l.open = ferry.Batch{Token: c.Token, Writer: c.Writer, Positions: positions(batch)}
 	for i, row := range batch {
@@ -144,8 +144,11 @@ func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := &s.lanes[q.Lane]
-	start, _ := l.findLetter(q.After + 1)
-	page := slices.Clone(l.letters[start:min(start+q.Limit, len(l.letters))])
+	start, found := l.findLetter(q.After)
+	if found {
+		start++
+	}
+	page := slices.Clone(head(l.letters[start:], q.Limit))
 	for i := range page {
 		page[i].Row = clone(page[i].Row)
 	}
@@ -177,6 +180,8 @@ func (s *Store) admit(row ferry.Row) ferry.Row {
 	row.Pos, row.Fields = s.lastPos, ferry.Fields{}
 	return clone(row)
 }
+
+func head[T any](all []T, n int) []T { return all[:max(0, min(n, len(all)))] }
 
 func clone(row ferry.Row) ferry.Row {
 	row.Key, row.Value, row.Headers = bytes.Clone(row.Key), bytes.Clone(row.Value), bytes.Clone(row.Headers)
