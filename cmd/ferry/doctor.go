@@ -80,9 +80,9 @@ func (c *doctorCmd) examineStore(ctx context.Context, standIn ferry.Meta) ([]fer
 	outbox, err := db.Open(ctx)
 	switch {
 	case errors.Is(err, ferry.ErrNotMigrated):
-		return problem("schema version", err, "run ferry migrate, and then doctor again for the store's other checks"), standIn
+		return problem("format", err, "run ferry migrate, and then doctor again for the store's other checks"), standIn
 	case errors.Is(err, ferry.ErrNewerFormat):
-		return problem("schema version", err, "upgrade this command"), standIn
+		return problem("format", err, "upgrade this command"), standIn
 	case err != nil:
 		return problem("outbox", err, "mend that, and run doctor again for the store's other checks"), standIn
 	}

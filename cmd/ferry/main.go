@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -39,25 +38,26 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(run(ctx, os.Args[1:], newConsole(os.Stdin, os.Stdout, os.Stderr)))
 }
 
-func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	con, helped := newConsole(stdin, stdout, stderr), false
-	parser := newParser(kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }))
+func run(ctx context.Context, args []string, con *console) int {
+	helped := false
+	parser := newParser(kong.Writers(con.out, con), kong.Exit(func(int) { helped = true }))
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
 	command, err := parser.Parse(args)
-	if helped {
-		return 0
-	}
-	if err != nil {
-		con.notef("ferry: %v (see --help)", err)
+	switch {
+	case helped:
+		err = nil
+	case err != nil:
+		con.notef("ferry: %s (see --help)", withoutSecrets(err.Error(), args))
 		return exitUsage
+	default:
+		command.BindTo(ctx, (*context.Context)(nil))
+		err = command.Run(con)
 	}
-	command.BindTo(ctx, (*context.Context)(nil))
-	err = command.Run(con)
 	if err = errors.Join(err, con.out.Flush()); err != nil {
 		con.notef("ferry: %s", strings.TrimPrefix(err.Error(), "ferry: "))
 		return exitFailure
@@ -70,7 +70,7 @@ func newParser(options ...kong.Option) *kong.Kong {
 		kong.Name("ferry"),
 		kong.Description("Operate a transactional outbox for Kafka."),
 		kong.DefaultEnvars("FERRY"),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
 	)...)
 }
 

@@ -29,6 +29,7 @@ type relayCmd struct {
 	RetryMax        time.Duration `placeholder:"DURATION" help:"Longest wait after a failure (default 5s)."`
 	DeadLetterTopic string        `placeholder:"NAME" help:"Send a copy of each dead letter to this topic."`
 	SkipDead        bool          `help:"Let a key's later events pass its dead letter, giving up their order."`
+	Listen          string        `placeholder:"[HOST:]PORT" help:"Serve /metrics, /livez and /readyz, on loopback unless a host is given."`
 	LogLevel        slog.Level    `default:"info" help:"debug, info, warn or error."`
 	LogFormat       string        `enum:"text,json" default:"text" help:"text or json."`
 	publisherFlags
@@ -45,9 +46,18 @@ func (c *relayCmd) Run(ctx context.Context, con *console) error {
 	return nil
 }
 
-func (c *relayCmd) run(ctx context.Context, con *console) error {
+func (c *relayCmd) run(ctx context.Context, con *console) (err error) {
 	log := c.logger(con)
-	pub, err := c.publisher(kafka.Config{Logger: log})
+	kafkaConfig, relayConfig := kafka.Config{Logger: log}, c.relayConfig(log)
+	var mon *monitor
+	if c.Listen != "" {
+		if mon, err = newMonitor(c.Listen); err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		defer mon.close()
+		kafkaConfig.Hooks = append(kafkaConfig.Hooks, mon.KafkaHooks())
+	}
+	pub, err := c.publisher(kafkaConfig)
 	if err != nil {
 		return err
 	}
@@ -57,11 +67,13 @@ func (c *relayCmd) run(ctx context.Context, con *console) error {
 		return err
 	}
 	defer outbox.Close()
-	relay, err := ferry.NewRelay(outbox.Store, pub, ferry.RelayConfig{
-		Name: c.Name, BatchSize: c.Batch, BatchBytes: c.BatchBytes,
-		Lease: c.Lease, Poll: c.Poll, StopTimeout: c.StopTimeout, Retry: ferry.Backoff{Min: c.RetryMin, Max: c.RetryMax},
-		SkipDead: c.SkipDead, DeadLetterTopic: c.DeadLetterTopic, Logger: log,
-	})
+	if mon != nil {
+		relayConfig.Hooks = append(relayConfig.Hooks, mon.RelayHooks(outbox.Store))
+	}
+	relay, err := ferry.NewRelay(outbox.Store, pub, relayConfig)
+	if err == nil && mon != nil {
+		err = mon.serve(relay, outbox.Store, log)
+	}
 	if err != nil {
 		return err
 	}
@@ -69,6 +81,14 @@ func (c *relayCmd) run(ctx context.Context, con *console) error {
 		return drain(ctx, con, relay, outbox.Store)
 	}
 	return relay.Run(ctx)
+}
+
+func (c *relayCmd) relayConfig(log *slog.Logger) ferry.RelayConfig {
+	return ferry.RelayConfig{
+		Name: c.Name, BatchSize: c.Batch, BatchBytes: c.BatchBytes,
+		Lease: c.Lease, Poll: c.Poll, StopTimeout: c.StopTimeout, Retry: ferry.Backoff{Min: c.RetryMin, Max: c.RetryMax},
+		SkipDead: c.SkipDead, DeadLetterTopic: c.DeadLetterTopic, Logger: log,
+	}
 }
 
 func (c *relayCmd) logger(con *console) *slog.Logger {

@@ -28,3 +28,18 @@ func (s secret) read() (string, error) {
 	}
 	return value, nil
 }
+
+// withoutSecrets replaces a complaint of the parser's that could quote a secret:
+// one that starts with a hyphen, or that a missing pair of quotes has split.
+func withoutSecrets(complaint string, args []string) string {
+	for _, arg := range args {
+		flag, _, _ := strings.Cut(arg, "=")
+		if flag != "--sasl-password" && flag != "--sasl-token" {
+			continue
+		}
+		if strings.HasPrefix(complaint, flag+":") || strings.HasPrefix(complaint, "unexpected argument") {
+			return fmt.Sprintf("an argument is out of place, and may be part of a secret; write %s='SECRET'", flag)
+		}
+	}
+	return complaint
+}

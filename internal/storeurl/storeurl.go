@@ -60,6 +60,9 @@ func Connect(ctx context.Context, cfg Config) (Database, error) {
 	if err := cfg.check(addr.product); err != nil {
 		return nil, err
 	}
+	if cfg.Timeout <= 0 {
+		return nil, errors.New("the connect timeout must be above zero")
+	}
 	db, err := schemes[addr.scheme].dial(addr, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("store URL: %s", Redact(err.Error()))
