@@ -1,0 +1,19 @@
+// Package flow folds a Kafka topic into state, one state for each key, exactly
+// once.
+//
+// A [Fold] says how an event changes its key's [Entry]. It may set or delete the
+// state, set timers, and [Emit] further events. [New] makes a member of a consumer
+// group from it, and [Flow.Run] runs that.
+//
+// State lives in memory and in a compacted snapshot topic that is partitioned
+// like the input. A flush writes the changed keys, the emitted events and the
+// input's offset in one Kafka transaction. So every record below the committed
+// offset is in the snapshots, and none above it.
+//
+// Two fences keep a former owner from writing. Each partition has a
+// transactional.id of its own, which a new owner initialises before it recovers,
+// and each offset commit names the member and its generation. Neither rests on
+// a clock.
+//
+// [Config] sets when to flush. [Hooks] and [Flow.Stats] show what happens.
+package flow

@@ -1,0 +1,268 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+)
+
+// evicting makes the broker evict a member that stalls while another joins.
+func evicting() []kgo.GroupOpt {
+	return []kgo.GroupOpt{kgo.BlockRebalanceOnPoll(), kgo.Balancers(kgo.RangeBalancer()), kgo.RebalanceTimeout(2 * time.Second)}
+}
+
+func isEpochFence(err error) bool {
+	return errors.Is(err, ferry.ErrFenced) && (errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch))
+}
+
+func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) {
+	eachProtocol(t, 2, func(r *rig) {
+		// A stalls in both partitions. One stall ends in the error. The other
+		// ends well, which leaves the teardown whole, stale state to flush.
+		keys := []string{"failing", "whole"}
+		stalls := map[string]*gate{"failing": r.gate(), "whole": r.gate()}
+		errStalled := errors.New("the stall ended badly")
+		for partition, key := range keys {
+			r.write(int32(partition), key+"=1", key+"=2", key+"=3", key+"=4", key+"=5")
+		}
+		a := r.start(concat(func(_ context.Context, entry *textEntry, event string) error {
+			if event != "3" {
+				return nil
+			}
+			if stalls[entry.Key()].pass(); entry.Key() == "failing" {
+				return errStalled
+			}
+			return nil
+		}), Config{GroupOptions: evicting()})
+		for partition, key := range keys {
+			stalls[key].arrivals.await(r, 1)
+			r.expectSaved(int32(partition), noOffset)
+		}
+
+		b := r.start(concat(), Config{GroupOptions: evicting(), FlushCount: 5})
+		for partition := range keys {
+			r.awaitCommit(int32(partition), 5)
+		}
+		r.equal("partitions that A believes it owns", len(a.Stats().Partitions), 2)
+
+		stalls["failing"].open()
+		a.errors.await(r, 1)
+		stalls["whole"].open()
+		if err := a.wait(); !errors.Is(err, errStalled) {
+			r.Fatalf("A ended with %v, want the fold's error", err)
+		}
+		for partition, key := range keys {
+			r.expectSaved(int32(partition), 5, key+"=12345")
+		}
+		if err := a.errors.await(r, 2)[1]; !isEpochFence(err) {
+			r.Fatalf("the flush in A's teardown ended with %v, want a refusal by epoch", err)
+		}
+		r.equal("A's refused flushes", a.Stats().Fenced, int64(1))
+
+		r.must(b.stop())
+		c := r.start(concat(), Config{GroupOptions: evicting(), FlushCount: 1})
+		for _, recovered := range c.recoveries.await(r, 2) {
+			r.equal("the third owner's offset and keys", fmt.Sprint(recovered.Offset, recovered.Keys), "5 1")
+		}
+		for partition, key := range keys {
+			r.write(int32(partition), key+"=6")
+			r.awaitCommit(int32(partition), 6)
+			r.expectSaved(int32(partition), 6, key+"=123456")
+		}
+	})
+}
+
+// stalledWriter joins the group and returns partition 0's writer. The member
+// then stalls, so what the test writes does not depend on what a tenure would.
+func (r *rig) stalledWriter() (*writer, *faultproxy.Proxy) {
+	a, stall := r.node(concat(), Config{GroupOptions: evicting()}), r.gate()
+	var writers journal[*writer]
+	a.runTenure = func(ctx context.Context, w *worker) error {
+		writer, err := a.openWriter(ctx, w.partition, newOwner(w.identity))
+		if err != nil {
+			return err
+		}
+		defer writer.close()
+		writers.add(writer)
+		stall.pass()
+		<-ctx.Done()
+		return nil
+	}
+	a.start()
+	return writers.await(r, 1)[0], a.proxy
+}
+
+// save flushes a state of the key "k" that has one byte for each record.
+func (r *rig) save(w *writer, state string) error {
+	t := newTable[string]()
+	t.set("k", state)
+	value, err := t.snapshot(text{}, "k")
+	r.must(err)
+	return w.flush(r.Context(), []*kgo.Record{w.snapshotRecord(snapshotPrefix+"k", value)}, newCheckpoint(r.group, r.input, w.input, int64(len(state))))
+}
+
+// requests returns a function that counts the requests sent from now on.
+func requests(proxy *faultproxy.Proxy, keys ...kmsg.Key) func() int {
+	count := func() (n int) {
+		for _, key := range keys {
+			n += proxy.Count(key)
+		}
+		return n
+	}
+	before := count()
+	return func() int { return count() - before }
+}
+
+func TestStaleWriteIsRefusedOnTheEpochBeforeAnyOffsetCommit(t *testing.T) {
+	eachProtocol(t, 1, func(r *rig) {
+		r.write(0, "1", "2", "3", "4", "5")
+		stale, proxy := r.stalledWriter()
+		r.must(r.save(stale, "1"))
+		r.start(concat(), Config{GroupOptions: evicting(), FlushCount: 4})
+		r.awaitCommit(0, 5)
+
+		writes := requests(proxy, kmsg.AddPartitionsToTxn, kmsg.Produce)
+		commits := requests(proxy, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn)
+		if err := r.save(stale, "12"); !isEpochFence(err) {
+			r.Fatalf("the stale write ended with %v, want a refusal by epoch", err)
+		}
+		r.equal("the write was attempted", writes() > 0, true)
+		r.equal("requests to commit", commits(), 0)
+		r.expectSaved(0, 5, "k=12345")
+	})
+}
+
+func TestGenerationFencesAWriterWhoseSuccessorHasNotInitialised(t *testing.T) {
+	eachProtocol(t, 1, func(r *rig) {
+		r.write(0, "1", "2")
+		stale, proxy := r.stalledWriter()
+		r.must(r.save(stale, "1"))
+
+		// The successor owns the partition, and has no producer.
+		var assigned journal[int]
+		opts := []kgo.Opt{
+			kgo.ConsumerGroup(r.group), kgo.ConsumeTopics(r.input), kgo.DisableAutoCommit(),
+			kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, p map[string][]int32) { assigned.add(len(p[r.input])) }),
+		}
+		for _, opt := range evicting() {
+			opts = append(opts, opt)
+		}
+		r.client(opts...)
+		r.equal("the successor's partitions", assigned.await(r, 1)[0], 1)
+
+		offsetCommits := requests(proxy, kmsg.TxnOffsetCommit)
+		err := r.save(stale, "12")
+		if !errors.Is(err, ferry.ErrFenced) || !errors.Is(err, kerr.UnknownMemberID) || isEpochFence(err) {
+			r.Fatalf("the stale write ended with %v, want a refusal by the group", err)
+		}
+		r.equal("offset commits attempted", offsetCommits(), 1)
+		r.expectSaved(0, 1, "k=1")
+
+		// Nor does the evicted member take the transactional.id back.
+		inits := requests(proxy, kmsg.InitProducerID)
+		if _, err := stale.openWriter(r.Context(), 0, stale.owner); !errors.Is(err, kerr.UnknownMemberID) {
+			r.Fatalf("a new tenure began with %v, want a refusal by the group", err)
+		}
+		r.equal("initialisations", inits(), 0)
+	})
+}
+
+func TestOffsetNeedsTheLiveMemberAndGeneration(t *testing.T) {
+	for name, c := range map[string]struct {
+		distort func(o owner) owner
+		sent    bool
+	}{
+		"old generation": {sent: true, distort: func(o owner) owner {
+			_, generation := o.live()
+			return newOwner(func() (string, int32) { return o.member, generation - 1 })
+		}},
+		"empty member id": {distort: func(owner) owner { return newOwner(func() (string, int32) { return "", -1 }) }},
+		"rejoined":        {distort: func(o owner) owner { return owner{"an earlier id", o.live} }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachProtocol(t, 1, func(r *rig) {
+				w, proxy := r.stalledWriter()
+				w.owner = c.distort(w.owner)
+				if err := r.save(w, "1"); !errors.Is(err, errNotOwner) || !errors.Is(err, ferry.ErrFenced) {
+					r.Fatalf("got %v, want ErrFenced", err)
+				}
+				r.equal("the offset was sent", proxy.Count(kmsg.TxnOffsetCommit) > 0, c.sent)
+				r.expectSaved(0, noOffset)
+			})
+		})
+	}
+}
+
+func TestNewOwnerAbortsTheOpenTransaction(t *testing.T) {
+	eachProtocol(t, 1, func(r *rig) {
+		out := testenv.Topic(r, r.brokers, 1)
+		a := r.start(concat(emitTo(out)), Config{GroupOptions: evicting(), FlushCount: 2, FlushTimeout: 5 * time.Minute})
+		a.recoveries.await(r, 1)
+		commit := a.proxy.Hold(kmsg.EndTxn)
+		r.write(0, "1", "2", "3")
+		testenv.Eventually(r, "A's commit is held", commit.Happened)
+
+		r.start(concat(emitTo(out)), Config{GroupOptions: evicting(), FlushCount: 3})
+		r.awaitCommit(0, 3)
+		commit.Release()
+		if err := a.errors.await(r, 1)[0]; !isEpochFence(err) {
+			r.Fatalf("A's commit ended with %v, want a refusal by epoch", err)
+		}
+		r.expectSaved(0, 3, "k=123")
+		r.equal("emitted", r.values(out), []string{"1", "12", "123"})
+	})
+}
+
+func TestLostPartitionIsNotFlushed(t *testing.T) {
+	eachProtocol(t, 1, func(r *rig) {
+		r.write(0, "1", "2")
+		a := r.start(concat(), Config{})
+		a.folded.await(r, 2)
+
+		group, err := r.admin.DescribeGroups(r.Context(), r.group)
+		r.must(err)
+		leave := kmsg.NewPtrLeaveGroupRequest()
+		leave.Group, leave.Members = r.group, []kmsg.LeaveGroupRequestMember{{MemberID: group[r.group].Members[0].MemberID}}
+		_, err = leave.RequestWith(r.Context(), r.producer)
+		r.must(err)
+
+		r.equal("folded, after joining again", a.folded.await(r, 4), []string{"1", "2", "1", "2"})
+		r.equal("released", a.releases.await(r, 1), []int32{0})
+		r.equal("flushes attempted", a.proxy.Count(kmsg.AddOffsetsToTxn), 0)
+		r.must(a.stop())
+		r.expectSaved(0, 2, "k=12")
+	})
+}
+
+func TestFlushHappensOnceWhateverTheNetworkLoses(t *testing.T) {
+	eachProtocol(t, 1, func(r *rig) {
+		out := testenv.Topic(r, r.brokers, 1)
+		a := r.start(concat(emitTo(out)), Config{FlushCount: 1})
+		a.recoveries.await(r, 1)
+		var state string
+		var states []string
+		for _, key := range []kmsg.Key{kmsg.Produce, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn} {
+			for _, drop := range []func(kmsg.Key) *faultproxy.Fault{a.proxy.DropRequest, a.proxy.DropReply} {
+				fault, event := drop(key), fmt.Sprint(len(state))
+				r.write(0, event)
+				state += event
+				states = append(states, state)
+				r.awaitCommit(0, int64(len(state)))
+				testenv.Eventually(r, "the fault hits "+key.Name(), fault.Happened)
+			}
+		}
+		r.must(a.stop())
+		r.expectSaved(0, 8, "k=01234567")
+		r.equal("emitted", r.values(out), states)
+	})
+}

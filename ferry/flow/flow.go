@@ -1,0 +1,87 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
+	"github.com/ferry-outbox/ferry-go/internal/consume"
+	"github.com/ferry-outbox/ferry-go/internal/kafkax"
+)
+
+// A Flow is one member of a consumer group that folds a topic into per-key
+// state. Run as many as you like, in any number of processes.
+type Flow struct {
+	cluster      kafka.Cluster
+	group, topic string
+	cfg          Config
+	retry        backoff.Policy
+	log          *slog.Logger
+	hooks        observers
+	meter        meter
+	running      atomic.Bool
+
+	// runTenure is the only part that knows the fold's types.
+	runTenure func(context.Context, *worker) error
+}
+
+// New returns a member of group that folds topic. It does not connect.
+func New[S, E any](cluster kafka.Cluster, group, topic string, fold Fold[S, E], cfg Config) (*Flow, error) {
+	if fold.Events == nil || fold.State == nil || fold.OnEvent == nil {
+		return nil, fmt.Errorf("flow: %w fold: it needs Events, State and OnEvent", ferry.ErrInvalid)
+	}
+	cfg, err := cfg.withDefaults(group, topic)
+	if err = cmp.Or(consume.CheckGroup(group), err, kafkax.Cluster(cluster).Check()); err != nil {
+		return nil, fmt.Errorf("flow: %w", err)
+	}
+	f := &Flow{
+		cluster: cluster, group: group, topic: topic, cfg: cfg,
+		retry: backoff.Policy(cfg.Retry),
+		log:   cfg.Logger.With("group", group),
+		meter: meter{partitions: map[int32]PartitionStats{}},
+	}
+	if err := kgo.ValidateOpts(f.memberOptions()...); err != nil {
+		return nil, fmt.Errorf("flow: %w group options: %w", ferry.ErrInvalid, err)
+	}
+	f.hooks = newObservers(cfg.Hooks, f.log)
+	f.runTenure = func(ctx context.Context, w *worker) error { return runTenure(ctx, f, fold, w) }
+	return f, nil
+}
+
+// Run folds until ctx ends, and then returns nil. It rides out outages and
+// fences, and returns an error only for what trying again cannot mend: a
+// fold's error, a record that cannot be read or written, or wrong settings.
+//
+// Either way it first flushes each partition that it believes it owns and
+// whose state is whole, and leaves the group. It may then be called again.
+func (f *Flow) Run(ctx context.Context) error {
+	if !f.running.CompareAndSwap(false, true) {
+		return fmt.Errorf("flow: %w call: Run is already running", ferry.ErrInvalid)
+	}
+	defer f.running.Store(false)
+	defer f.hooks.wait()
+
+	for failures := 1; ; failures++ {
+		err := f.prepareTopics(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case isFinal(err):
+			return fmt.Errorf("flow: group %q: %w", f.group, err)
+		case err == nil:
+			if err := f.runMember(ctx); err != nil {
+				return fmt.Errorf("flow: group %q: %w", f.group, err)
+			}
+			return nil
+		}
+		f.log.Warn("flow cannot start yet", "error", err)
+		backoff.Sleep(ctx, f.retry.Delay(failures))
+	}
+}

@@ -1,0 +1,105 @@
+package flow
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/hookq"
+)
+
+// Hooks observe a [Flow]. Any may be nil.
+//
+// The functions of one Hooks value run in order on a goroutine of their own,
+// after the fact, so they cannot hold up or break the flow. A panic is logged.
+// While 1,024 calls are waiting, further ones are dropped, and a flow that
+// stops waits one second for the rest.
+type Hooks struct {
+	// OnRecovered runs each time a partition's state has been read back.
+	OnRecovered func(RecoveryInfo)
+
+	// OnFlushed runs for each flush that Kafka confirmed.
+	OnFlushed func(FlushInfo)
+
+	// OnReleased runs when the flow has given a partition up, for whatever
+	// reason.
+	OnReleased func(partition int32)
+
+	// OnError runs for each failure of a partition. The error matches
+	// [github.com/ferry-outbox/ferry-go/ferry.ErrFenced] if Kafka refused a
+	// flush because the partition has another owner.
+	OnError func(partition int32, err error)
+}
+
+// RecoveryInfo describes a recovery.
+type RecoveryInfo struct {
+	Partition int32
+
+	// Offset is where the input resumes.
+	Offset int64
+
+	// Keys counts the keys that have a state, and Timers their timers.
+	Keys, Timers int
+
+	Start, End time.Time
+}
+
+// FlushInfo describes a flush.
+type FlushInfo struct {
+	Partition int32
+
+	// Offset is the committed offset: one past the last record folded.
+	Offset int64
+
+	// Snapshots counts the keys written or deleted, and Emitted the events
+	// and dead letters.
+	Snapshots, Emitted int
+
+	Start, End time.Time
+}
+
+// observers gives each of the user's Hooks a queue, so that one that blocks
+// does not silence the others.
+type observers []observer
+
+type observer struct {
+	Hooks
+	queue *hookq.Queue
+}
+
+func newObservers(hooks []Hooks, log *slog.Logger) observers {
+	all := make(observers, len(hooks))
+	for i, h := range hooks {
+		all[i] = observer{h, hookq.New(log)}
+	}
+	return all
+}
+
+func (all observers) recovered(r RecoveryInfo) {
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnRecovered, r)
+	}
+}
+
+func (all observers) flushed(f FlushInfo) {
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnFlushed, f)
+	}
+}
+
+func (all observers) released(partition int32) {
+	for _, o := range all {
+		hookq.Call(o.queue, o.OnReleased, partition)
+	}
+}
+
+func (all observers) failed(partition int32, err error) {
+	for _, o := range all {
+		hookq.Call2(o.queue, o.OnError, partition, err)
+	}
+}
+
+func (all observers) wait() {
+	for _, o := range all {
+		o.queue.Flush()
+	}
+}

@@ -1,0 +1,128 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
+)
+
+// briskly paces the wait for something that a broker is about to finish.
+var briskly = backoff.Policy{Min: 2 * time.Millisecond, Max: 200 * time.Millisecond}
+
+var errNotOwner = errors.New("this member no longer owns the partition")
+
+// An owner is the group member that a tenure began as.
+type owner struct {
+	member string
+	live   func() (member string, generation int32)
+}
+
+func newOwner(live func() (string, int32)) owner {
+	member, _ := live()
+	return owner{member, live}
+}
+
+// ask sends a request under the live generation, and turns the group's refusal
+// into errNotOwner.
+func (o owner) ask(ctx context.Context, send func(generation int32) error) error {
+	for tries := 1; ; tries++ {
+		// Kafka checks nothing of a commit without a member id. A new id means
+		// that the member was evicted, and another may have had the partition.
+		member, generation := o.live()
+		if member == "" || member != o.member || generation < 0 {
+			return errNotOwner
+		}
+		err := send(generation)
+		switch code, _ := errors.AsType[*kerr.Error](err); code {
+		case kerr.IllegalGeneration, kerr.StaleMemberEpoch:
+			// A cooperative member keeps its partitions through a rebalance,
+			// and hears of the new generation a moment after it begins.
+			if tries < 15 && backoff.Sleep(ctx, briskly.Delay(tries)) {
+				continue
+			}
+		case kerr.UnknownMemberID, kerr.FencedInstanceID, kerr.GroupIDNotFound:
+		default:
+			return err
+		}
+		return fmt.Errorf("%w: %w", errNotOwner, err)
+	}
+}
+
+// confirmOwner keeps a member that was evicted, and has not heard, from fencing
+// its successor. That would be safe, but would cost the successor a recovery.
+func (w *writer) confirmOwner(ctx context.Context) error {
+	err := w.owner.ask(ctx, func(generation int32) error {
+		req := kmsg.NewPtrHeartbeatRequest()
+		req.Group, req.MemberID, req.Generation = w.group, w.owner.member, generation
+		resp, err := req.RequestWith(ctx, w.client)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(resp.ErrorCode)
+	})
+	if err != nil && !errors.Is(err, kerr.RebalanceInProgress) {
+		return kafkaError("confirm the membership", err)
+	}
+	return nil
+}
+
+// sendOffset adds the input's offset to the open transaction. The member id and
+// generation make it the second fence.
+func (w *writer) sendOffset(ctx context.Context) error {
+	producer := w.txn.Identity()
+	err := whileBusy(ctx, func() error {
+		req := kmsg.NewPtrAddOffsetsToTxnRequest()
+		req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Group = w.id, producer.ID, producer.Epoch, w.group
+		resp, err := req.RequestWith(ctx, w.client)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(resp.ErrorCode)
+	})
+	if err == nil {
+		err = w.owner.ask(ctx, func(generation int32) error {
+			return whileBusy(ctx, func() error { return w.commitOffset(ctx, generation) })
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("commit offset %d: %w", w.offset, err)
+	}
+	return nil
+}
+
+func (w *writer) commitOffset(ctx context.Context, generation int32) error {
+	partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
+	partition.Partition, partition.Offset = w.partition, w.offset
+	topic := kmsg.NewTxnOffsetCommitRequestTopic()
+	topic.Topic, topic.TopicID = w.topic, w.input.ID // the newest version takes only the id
+	topic.Partitions = append(topic.Partitions, partition)
+
+	req, producer := kmsg.NewPtrTxnOffsetCommitRequest(), w.txn.Identity()
+	req.TransactionalID, req.ProducerID, req.ProducerEpoch = w.id, producer.ID, producer.Epoch
+	req.Group, req.MemberID, req.Generation = w.group, w.owner.member, generation
+	req.Topics = append(req.Topics, topic)
+	resp, err := req.RequestWith(ctx, w.client)
+	if err != nil {
+		return err
+	}
+	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+		return errors.New("the broker's answer leaves the partition out")
+	}
+	return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
+}
+
+// whileBusy repeats a request for as long as the coordinator is still ending
+// the previous transaction.
+func whileBusy(ctx context.Context, send func() error) error {
+	for tries := 1; ; tries++ {
+		if err := send(); !errors.Is(err, kerr.ConcurrentTransactions) || !backoff.Sleep(ctx, briskly.Delay(tries)) {
+			return err
+		}
+	}
+}

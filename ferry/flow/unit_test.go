@@ -1,0 +1,125 @@
+package flow
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/codec"
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+)
+
+func TestDirtySnapshotsRebuildTheTable(t *testing.T) {
+	r := &rig{TB: t}
+	for seed := range uint64(50) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		live, recovered := newTable[string](), newTable[string]()
+		for step := range 300 {
+			key, name := strings.Repeat("\xff", random.IntN(6)), strings.Repeat("\x00", random.IntN(3))
+			switch random.IntN(6) {
+			case 0:
+				live.set(key, strings.Repeat("s", random.IntN(3)))
+			case 1:
+				live.remove(key)
+			case 2, 3:
+				live.setTimer(key, name, random.Int64N(7)-3)
+			case 4:
+				live.cancelTimer(key, name)
+			}
+			if step%5 != 4 {
+				continue
+			}
+			for key := range live.dirty {
+				value, err := live.snapshot(text{}, key)
+				r.must(err)
+				r.must(recovered.restore(text{}, key, value))
+			}
+			live.flushed()
+			r.equal(fmt.Sprint("the states agree under seed ", seed), maps.Equal(live.states, recovered.states), true)
+		}
+		r.equal(fmt.Sprint("timers under seed ", seed), drain(recovered), drain(live))
+	}
+}
+
+func drain(t *table[string]) (order []timer) {
+	for tm := t.nextTimer(); tm != nil; tm = t.nextTimer() {
+		order = append(order, *tm)
+		t.cancelTimer(tm.key, tm.name)
+	}
+	return order
+}
+
+func TestTruncatedSnapshotIsRefused(t *testing.T) {
+	whole := []byte("\x01\x01\x03due\x80\x01\x01")
+	for size := range len(whole) + 1 {
+		err := newTable[string]().restore(text{}, "k", whole[:size])
+		if errors.Is(err, ferry.ErrUndecodable) != (size < len(whole)) {
+			t.Errorf("%d of %d bytes: got %v", size, len(whole), err)
+		}
+	}
+}
+
+func TestOffsetCommitFollowsANewGeneration(t *testing.T) {
+	generation := int32(1)
+	o := newOwner(func() (string, int32) { return "member", generation })
+	var sent []int32
+	err := o.ask(t.Context(), func(g int32) error {
+		if sent, generation = append(sent, g), 2; g != 2 {
+			return kerr.IllegalGeneration
+		}
+		return nil
+	})
+	if err != nil || fmt.Sprint(sent) != "[1 2]" {
+		t.Errorf("sent generations %v and got %v", sent, err)
+	}
+}
+
+func TestEntryRefusesMisuse(t *testing.T) {
+	entry := &textEntry{table: newTable[string](), rules: entryRules{snapshotTopic: "snapshots"}}
+	for words, event := range map[string]ferry.Event[float64]{
+		"topic is empty": {},
+		"snapshot topic": {Topic: "snapshots"},
+		"Ferry's own":    {Topic: "t", Headers: []ferry.Header{{Key: ferry.HeaderID}}},
+	} {
+		if err := Emit(entry, codec.JSON[float64](), event); !errors.Is(err, ferry.ErrInvalid) || !strings.Contains(err.Error(), words) {
+			t.Errorf("got %v, want ErrInvalid about %q", err, words)
+		}
+	}
+	entry.SetTimer("without OnTimer", time.Now())
+	if !errors.Is(entry.err, ferry.ErrInvalid) || len(entry.table.emitted)+len(entry.table.dirty) > 0 {
+		t.Errorf("got %v and the table %+v, want ErrInvalid and no change", entry.err, entry.table)
+	}
+}
+
+func TestNewRefusesBadArguments(t *testing.T) {
+	cluster := kafka.Cluster{Brokers: []string{"127.0.0.1:9092"}}
+	failure := func(_ *Flow, err error) error { return err }
+	with := func(cfg Config) error { return failure(New(cluster, "g", "in", concat(), cfg)) }
+	for words, err := range map[string]error{
+		"brokers":           failure(New(kafka.Cluster{}, "g", "in", concat(), Config{})),
+		"group":             failure(New(cluster, "", "in", concat(), Config{})),
+		"input":             failure(New(cluster, "g", "", concat(), Config{})),
+		"snapshot topic":    failure(New(cluster, "a group", "in", concat(), Config{})),
+		"OnEvent":           failure(New(cluster, "g", "in", textFold{}, Config{})),
+		"flush interval":    with(Config{FlushInterval: -1}),
+		"flush count":       with(Config{FlushCount: -1}),
+		"flush timeout":     with(Config{FlushTimeout: time.Millisecond}),
+		"transactional id":  with(Config{TransactionalID: "\xff"}),
+		"must differ":       with(Config{SnapshotTopic: "in"}),
+		"dead-letter topic": with(Config{DeadLetterTopic: "a b"}),
+		"backoff":           with(Config{Retry: ferry.Backoff{Min: -1}}),
+		"group options":     with(Config{GroupOptions: []kgo.GroupOpt{kgo.AutoCommitMarks()}}),
+	} {
+		if !errors.Is(err, ferry.ErrInvalid) || !strings.Contains(err.Error(), words) {
+			t.Errorf("got %v, want ErrInvalid about %q", err, words)
+		}
+	}
+}
