@@ -1,0 +1,176 @@
+package gocode
+
+import (
+	"fmt"
+	"go/types"
+	"slices"
+	"strings"
+
+	"github.com/ferry-outbox/ferry-go/internal/gen/model"
+	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
+	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
+)
+
+const (
+	apiSuffix   = "_ferry.go"
+	codecSuffix = "_ferry_codec.go"
+	guardSuffix = "_ferry_guard.go"
+)
+
+// FileNames returns the files that [Package] writes into the user's package.
+func FileNames(outbox string) []string {
+	return []string{outbox + apiSuffix, outbox + codecSuffix, outbox + guardSuffix}
+}
+
+// An api holds the names of an outbox's generated declarations.
+type api struct {
+	Name                                     string
+	Outbox, New, Config, Handlers, TopicFunc string
+	NewFerry                                 string
+	Topics                                   []string
+	Events                                   []*event
+}
+
+// An event holds the names of one event's generated declarations.
+type event struct {
+	*schema.Event
+	Name, TypeConst, RouteFunc, CodecFunc, CodecType string
+
+	// Supplied is the expression for the user's own codec, if there is one.
+	Supplied string
+
+	// These are empty unless there are columns to fill.
+	FieldsFunc, ColumnsVar string
+
+	KeyField, Encode, Decode string // code
+}
+
+// Package returns the typed API, the codecs and the guards, by file name. With
+// columns, the routes fill typed columns.
+func Package(pkg *model.Package, snapshot *schema.Snapshot, columns bool, problems *model.Problems) (map[string][]byte, error) {
+	s := newScope(snapshot.Outbox, pkg, problems)
+	a := newAPI(s, snapshot, columns)
+	apiFile, codecFile, guardFile := newFile(pkg.Types), newFile(pkg.Types), newFile(pkg.Types)
+	for _, e := range a.Events {
+		e.KeyField = apiFile.keyField(e)
+	}
+	if err := apiFile.execute("api.tmpl", a); err != nil {
+		return nil, err
+	}
+	if err := writeCodecs(codecFile, s, a.Events); err != nil {
+		return nil, err
+	}
+	writeGuards(guardFile, s, a.Events)
+
+	names, sources := FileNames(a.Name), map[string][]byte{}
+	for i, f := range []*file{apiFile, codecFile, guardFile} {
+		var err error
+		if sources[names[i]], err = f.source(); err != nil {
+			return nil, err
+		}
+	}
+	return sources, nil
+}
+
+func newAPI(s *scope, snapshot *schema.Snapshot, columns bool) *api {
+	title, first := naming.Camel(snapshot.Outbox), snapshot.Events[0].Source.Pos
+	a := &api{
+		Name:      snapshot.Outbox,
+		Outbox:    s.public(title+"Outbox", first),
+		New:       s.public("New"+title+"Outbox", first),
+		Config:    s.public(title+"OutboxConfig", first),
+		Handlers:  s.public(title+"Handlers", first),
+		TopicFunc: s.public(title+"Topics", first),
+	}
+	for _, e := range snapshot.Events {
+		a.Events, a.Topics = append(a.Events, newEvent(s, e, columns)), append(a.Topics, e.Topic)
+	}
+	slices.Sort(a.Topics)
+	a.Topics, a.NewFerry = slices.Compact(a.Topics), s.private("NewFerry")
+	return a
+}
+
+func newEvent(s *scope, contract *schema.Event, columns bool) *event {
+	name, pos := contract.Source.Object.Name(), contract.Source.Pos
+	if name == "Other" || name == "Handler" {
+		s.problems.Add(pos, "%s clashes with a member of the generated handlers; rename it, and keep its type with type=%[1]s", name)
+	}
+	title := naming.Camel(name)
+	e := &event{
+		Event: contract, Name: name,
+		TypeConst: s.public(name+"EventType", pos), RouteFunc: s.public(name+"Route", pos),
+	}
+	if supplied := contract.Source.Codec; supplied == nil {
+		e.CodecFunc = s.public(name+"Codec", pos)
+	} else {
+		e.CodecFunc, e.Supplied = s.private("New"+title+"Codec"), supplied.Name()
+		if _, isFunc := supplied.(*types.Func); isFunc {
+			e.Supplied += "()"
+		}
+	}
+	e.CodecType = s.private(title + "Codec")
+	if columns && len(e.Columns) > 0 {
+		e.FieldsFunc, e.ColumnsVar = s.private(title+"Fields"), s.private(title+"Columns")
+	}
+	return e
+}
+
+// keyField returns the member of the event's ferry.Route that finds its key.
+func (f *file) keyField(e *event) string {
+	key := e.Source.Key
+	if key == nil {
+		return ""
+	}
+	x := expr("v")
+	var missing []string
+	if e.Source.Pointer {
+		missing = append(missing, "v == nil")
+	}
+	for _, step := range key.Path {
+		if x = x.field(step.Name); step.Pointer {
+			missing, x = append(missing, string(x)+" == nil"), x.deref()
+		}
+	}
+	if key.Call {
+		x += "()"
+	}
+	if key.Kind == model.String && len(missing) == 0 {
+		return fmt.Sprintf("Key: func(v %s) string { return %s },", e.Name, x.as(types.String, key.Go))
+	}
+
+	var body string
+	if len(missing) > 0 {
+		body = "if " + strings.Join(missing, " || ") + " {\nreturn nil, nil\n}\n"
+	}
+	switch key.Kind {
+	case model.Opaque:
+		body += fmt.Sprintf("key := %s\nreturn key.MarshalText()", x)
+	case model.Int:
+		body += fmt.Sprintf("return %s.AppendInt(nil, %s, 10), nil", f.std("strconv"), x.as(types.Int64, key.Go))
+	case model.Uint:
+		body += fmt.Sprintf("return %s.AppendUint(nil, %s, 10), nil", f.std("strconv"), x.as(types.Uint64, key.Go))
+	case model.String:
+		body += fmt.Sprintf("return []byte(%s), nil", x)
+	default:
+		body += fmt.Sprintf("return %s.Clone([]byte(%s)), nil", f.std("bytes"), x)
+	}
+	return fmt.Sprintf("KeyBytes: func(v %s) ([]byte, error) {\n%s\n},", e.Name, body)
+}
+
+func writeCodecs(f *file, s *scope, events []*event) error {
+	enc, dec := encoder{newFunctions(f, s, "Encode")}, decoder{newFunctions(f, s, "Decode")}
+	for _, e := range events {
+		if root := e.Source.Root; root != nil {
+			e.Encode, e.Decode = enc.function(root), dec.function(root)
+		}
+		if err := f.execute("codec.tmpl", e); err != nil {
+			return err
+		}
+		if e.FieldsFunc != "" {
+			enc.fields(e)
+		}
+		enc.flush()
+		dec.flush()
+	}
+	return nil
+}

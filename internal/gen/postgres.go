@@ -1,0 +1,111 @@
+package gen
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"go/token"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/ferry-outbox/ferry-go/internal/gen/gocode"
+	"github.com/ferry-outbox/ferry-go/internal/gen/pgsql"
+	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
+)
+
+const migrationNotice = "-- Written by ferrygen. Do not change it: databases apply it only once."
+
+// migrationName is what package postgres takes for a migration.
+var migrationName = regexp.MustCompile(`^(\d+)_.+\.sql$`)
+
+func (r *run) migrationPath(name string) string { return r.inDir("pg", "migrations/"+name) }
+
+func (r *run) atMigration(name string) token.Position {
+	return token.Position{Filename: r.path(r.migrationPath(name))}
+}
+
+func (r *run) planPostgres() error {
+	if !r.uses("postgres") {
+		return nil
+	}
+	old := r.next.Table
+	r.next.Table = pgsql.Design(r.next, &r.problems, &r.breaks)
+	if err := r.planMigration(pgsql.Migration(r.Outbox, old, r.next.Table)); err != nil {
+		return err
+	}
+	source, err := gocode.Postgres(r.Outbox)
+	r.add(r.inDir("pg", "store.go"), source)
+	r.add(r.inDir("pg", "schema.sql"), []byte("-- "+gocode.Notice+"\n\n"+pgsql.Schema(r.Outbox, r.next.Table)))
+	return err
+}
+
+// planMigration checks the migrations so far, and numbers sql after them. The
+// user's own may stand among them.
+func (r *run) planMigration(sql string) error {
+	names, texts, err := r.readMigrations()
+	if err != nil {
+		return err
+	}
+	known := slices.Clone(r.next.Table.Migrations)
+	for i, m := range known {
+		if text, ok := texts[m.Name]; !ok {
+			r.problems.Add(r.atMigration(m.Name), "the migration is missing; restore it from version control")
+		} else if known[i].SHA256 = checksum(text); known[i] != m {
+			r.breaks.Add(r.atMigration(m.Name), "the migration was edited: databases that have applied it would not get the change; put it into a new file")
+		}
+	}
+
+	next, title := []byte(migrationNotice+"\n"+sql), "change"
+	if len(known) == 0 {
+		title = "create"
+	}
+	name, pending := fmt.Sprintf("%04d_%s.sql", len(names)+1, title), sql != ""
+	for i, found := range names {
+		switch text := texts[found]; {
+		case !bytes.Contains(text, []byte(migrationNotice)) || slices.ContainsFunc(known, func(m schema.Migration) bool { return m.Name == found }):
+		case pending && i == len(names)-1 && checksum(text) == checksum(next):
+			known, pending = append(known, schema.Migration{Name: found, SHA256: checksum(next)}), false // an interrupted run left it
+		default:
+			r.problems.Add(r.atMigration(found), "%s does not know this migration; restore the snapshot that goes with it, or delete it if no database has applied it", r.snapshotName())
+		}
+	}
+	if pending {
+		r.add(r.migrationPath(name), next)
+		known = append(known, schema.Migration{Name: name, SHA256: checksum(next)})
+	}
+	r.next.Table.Migrations = known
+	return nil
+}
+
+func (r *run) readMigrations() (names []string, texts map[string][]byte, err error) {
+	entries, err := os.ReadDir(r.path(r.migrationPath("")))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	texts, inOrder := map[string][]byte{}, true
+	for _, entry := range entries {
+		name := entry.Name()
+		match := migrationName.FindStringSubmatch(name)
+		if match == nil {
+			continue
+		}
+		names = append(names, name)
+		if number, _ := strconv.Atoi(match[1]); inOrder && number != len(names) {
+			inOrder = false
+			r.problems.Add(r.atMigration(name), "number %04d should stand here; migrations are numbered from 1, without gaps or repeats", len(names))
+		}
+		if texts[name], _, err = readText(r.path(r.migrationPath(name))); err != nil {
+			return nil, nil, err
+		}
+	}
+	return names, texts, nil
+}
+
+// checksum ignores spacing, which editors and checkouts change.
+func checksum(sql []byte) string {
+	return fmt.Sprintf("%x", sha256.Sum256(bytes.Join(bytes.Fields(sql), []byte(" "))))
+}

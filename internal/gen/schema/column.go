@@ -1,0 +1,105 @@
+package schema
+
+import (
+	"slices"
+
+	"github.com/ferry-outbox/ferry-go/internal/gen/model"
+	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
+)
+
+// A Column is a top-level field as a database holds it.
+type Column struct {
+	Name string `json:"name"`
+	Type string `json:"type"` // in PostgreSQL
+
+	// Required says that every version of the event has filled the column
+	// whenever it filled any.
+	Required bool `json:"required,omitempty"`
+
+	Indexed bool `json:"indexed,omitempty"`
+
+	Field model.Field `json:"-"`
+}
+
+// families lists the SQL types. Within a family, each holds every value of
+// those before it.
+var families = [][]string{
+	{"smallint", "integer", "bigint", "numeric"}, {"real", "double precision"},
+	{"boolean"}, {"text"}, {"timestamptz"}, {"uuid"}, {"bytea"}, {"jsonb"},
+}
+
+func family(sqlType string) []string {
+	for _, f := range families {
+		if slices.Contains(f, sqlType) {
+			return f
+		}
+	}
+	return nil
+}
+
+// Wider returns whichever SQL type holds the values of both, if one does.
+func Wider(a, b string) (sqlType string, ok bool) {
+	f := family(a)
+	if !slices.Contains(f, b) {
+		return "", false
+	}
+	return f[max(slices.Index(f, a), slices.Index(f, b))], true
+}
+
+// IndexOf returns the place of the named column, or -1.
+func IndexOf(columns []Column, name string) int {
+	return slices.IndexFunc(columns, func(c Column) bool { return c.Name == name })
+}
+
+func columnsOf(e *model.Event, problems *model.Problems) []Column {
+	var columns []Column
+	for _, f := range e.Fields {
+		if f.Column == "" {
+			continue
+		}
+		// The other kinds have values that their columns cannot hold.
+		certain := slices.Contains([]Kind{Bool, Int, Uint, String, UUID}, scalarKind(f.Type))
+		c := Column{Name: naming.Fit(f.Column), Type: sqlType(f.Type), Required: certain && !f.Optional(), Indexed: f.Indexed, Field: f}
+		if i := IndexOf(columns, c.Name); i >= 0 {
+			problems.Add(f.Pos, "%s: column %q clashes with that of field %q; choose another with `ferry:\"name\"`", e.Object.Name(), c.Name, columns[i].Field.Name)
+			continue
+		}
+		columns = append(columns, c)
+	}
+	return columns
+}
+
+var sqlTypes = map[Kind]string{
+	Bool: "boolean", Number: "numeric", String: "text", Text: "text", Time: "timestamptz", UUID: "uuid", Bytes: "bytea",
+}
+
+func sqlType(t *model.Type) string {
+	for t.Kind == model.Pointer {
+		t = t.Elem
+	}
+	switch kind := scalarKind(t); {
+	case kind == Float && t.Bits == 32:
+		return "real"
+	case kind == Float:
+		return "double precision"
+	case kind == Int:
+		return integerType(t.Bits)
+	case kind == Uint:
+		return integerType(t.Bits + 1)
+	case sqlTypes[kind] != "":
+		return sqlTypes[kind]
+	}
+	return "jsonb"
+}
+
+func integerType(bitsWithSign int) string {
+	switch {
+	case bitsWithSign <= 16:
+		return "smallint"
+	case bitsWithSign <= 32:
+		return "integer"
+	case bitsWithSign <= 64:
+		return "bigint"
+	}
+	return "numeric"
+}
