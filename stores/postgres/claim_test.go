@@ -1,0 +1,68 @@
+package postgres_test
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
+)
+
+func TestFrozenClaimDoesNotBlockItsSuccessor(t *testing.T) {
+	const syncMessage = 5
+	for what, withhold := range map[string]int{"before its request ends": syncMessage, "before it reads the reply": 0} {
+		t.Run(what, func(t *testing.T) {
+			t.Parallel()
+			o := newOutbox(t, setting("lock_timeout", "60s"))
+			var w wire
+			app := testenv.Name(t)
+			stale := open(t, connect(t, testenv.PostgresURL(t), poolSize(1), w.attach, setting("application_name", app)), o.cfg)
+			_, err := stale.Claim(t.Context(), ferry.Claim{Token: "first"})
+			check(t, err)
+
+			// The reply is more than the sockets can hold.
+			o.fill(4)
+			run(t, o.db, "UPDATE "+o.table("events")+" SET ferry_value = repeat('x', 8000000)::bytea")
+			f := w.freezeNext(withhold)
+			thaw := sync.OnceFunc(func() { close(f.thaw) })
+			defer thaw()
+			done := make(chan error, 1)
+			go func() {
+				_, err := stale.Claim(t.Context(), ferry.Claim{Prev: "first", Token: "stale", MaxRows: 4, MaxBytes: 64 << 20})
+				done <- err
+			}()
+			<-f.frozen
+			testenv.Eventually(t, "the server waits for the frozen relay", func() bool {
+				return ask[bool](t, o.db, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = $1 AND wait_event = 'ClientWrite')", app)
+			})
+
+			_, err = o.Claim(t.Context(), ferry.Claim{Prev: "stale", Token: "successor", Landed: true})
+			check(t, err)
+			thaw()
+			check(t, <-done)
+			_, err = stale.Claim(t.Context(), ferry.Claim{Prev: "stale", Token: "again", Landed: true})
+			wantError(t, err, ferry.ErrConflict, "lane 0")
+			o.expect()
+		})
+	}
+}
+
+func TestClaimSurvivesACrashDespiteAsynchronousCommit(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartPostgres(t, "synchronous_commit=off", "wal_writer_delay=10s")
+	o := create(t, connect(t, server.URL, poolSize(1)), postgres.Config{Lanes: 1, NoNotify: true})
+	o.add(o.NoTx(), "a")
+	_, err := o.Claim(t.Context(), ferry.Claim{Token: "durable", MaxRows: 1})
+	check(t, err)
+	if now := ask[string](t, o.db, "SELECT current_setting('synchronous_commit') || current_setting('enable_seqscan')"); now != "offon" {
+		t.Errorf("the claim's settings outlived it: %s", now)
+	}
+	server.Kill()
+	server.Start()
+	o.db.Reset()
+	if batch, err := o.Load(t.Context(), 0); err != nil || batch.Token != "durable" || len(batch.Positions) != 1 {
+		t.Errorf("after the crash the batch is %+v: %v", batch, err)
+	}
+	o.expectFinding("durability", ferry.SeverityWarning, "synchronous_commit")
+}

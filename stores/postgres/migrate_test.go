@@ -1,0 +1,213 @@
+package postgres_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
+)
+
+func TestAnySchemaNameWorks(t *testing.T) {
+	for _, suffix := range []string{` "Q".'x'; --`, `\ $ferry$ $1 %s`, "é outbox_events"} {
+		for _, mode := range []pgx.QueryExecMode{pgx.QueryExecModeCacheStatement, pgx.QueryExecModeSimpleProtocol} {
+			t.Run(mode.String(), func(t *testing.T) {
+				t.Parallel()
+				db := connect(t, testenv.PostgresURL(t), queryMode(mode))
+				o := create(t, db, postgres.Config{Schema: newSchema(t, db, suffix), Lanes: 1, Migrations: typedFiles})
+				o.tour()
+				check(t, o.NoTx().Append(t.Context(), []ferry.Row{typedRow("a", `{"order_id":"o"}`)}))
+				o.redrive(o.bury(o.expect("a")...)...)
+				o.expectColumns("order_id", "o")
+			})
+		}
+	}
+}
+
+func TestOutboxesAndInboxesShareASchema(t *testing.T) {
+	t.Parallel()
+	db := connect(t, testenv.PostgresURL(t))
+	cfg := postgres.Config{Schema: newSchema(t, db, ""), Lanes: 1}
+	names := []string{"a", "a_events", "a_inbox", "a-b", "select", "outbox", "outbox_events", strings.Repeat("z", 40)}
+	var all []outbox
+	for _, name := range names {
+		check(t, postgres.Migrate(t.Context(), db, name, cfg))
+		check(t, postgres.MigrateInbox(t.Context(), db, name, postgres.InboxConfig{Schema: cfg.Schema}))
+		store, err := postgres.Open(t.Context(), db, name, cfg)
+		check(t, err)
+		o := outbox{store, t, db, cfg}
+		o.add(o.NoTx(), name)
+		all = append(all, o)
+	}
+	ids := map[string]bool{}
+	for i, o := range all {
+		o.expect(names[i])
+		ids[o.Meta().ID] = true
+	}
+	if len(ids) != len(names) {
+		t.Errorf("%d outboxes have the ids %v", len(names), ids)
+	}
+}
+
+func TestEmptySchemaFollowsTheSearchPath(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	first := newSchema(t, o.db, "")
+	run(t, o.db, "CREATE SCHEMA "+first)
+	db := connect(t, testenv.PostgresURL(t), setting("search_path", first+","+o.cfg.Schema))
+	check(t, postgres.Migrate(t.Context(), db, name, postgres.Config{}))
+	if found := open(t, db, postgres.Config{}).Meta(); found != o.Meta() {
+		t.Errorf("found %v, want the outbox further down the path, %v", found, o.Meta())
+	}
+	check(t, postgres.Migrate(t.Context(), db, "other", postgres.Config{}))
+	_, err := postgres.Open(t.Context(), o.db, "other", postgres.Config{Schema: first})
+	check(t, err)
+
+	db = connect(t, testenv.PostgresURL(t), setting("search_path", testenv.Name(t)))
+	wantError(t, postgres.Migrate(t.Context(), db, name, postgres.Config{}), ferry.ErrInvalid, "search_path")
+}
+
+func TestConcurrentMigrationsMakeOneOutbox(t *testing.T) {
+	t.Parallel()
+	db := connect(t, newDatabase(t), poolSize(12), setting("default_transaction_isolation", "repeatable read"))
+	cfg := postgres.Config{Schema: "shared", Lanes: 1, Migrations: typedFiles}
+
+	// An uncommitted schema of the same name stops all of them after they have found nothing.
+	gate := begin(t, db)
+	_, err := gate.Exec(t.Context(), "CREATE SCHEMA shared")
+	check(t, err)
+	var wg sync.WaitGroup
+	for i := range 8 {
+		wg.Go(func() {
+			var err error
+			if i%4 == 0 {
+				err = postgres.MigrateInbox(t.Context(), db, name, postgres.InboxConfig{Schema: cfg.Schema})
+			} else {
+				err = postgres.Migrate(t.Context(), db, name, cfg)
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	testenv.Eventually(t, "all migrations wait", func() bool {
+		return ask[int](t, db, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") == 8
+	})
+	check(t, gate.Rollback(t.Context()))
+	wg.Wait()
+	open(t, db, cfg).tour()
+}
+
+func TestPrintedMigrationsWorkInPsql(t *testing.T) {
+	t.Parallel()
+	db := connect(t, testenv.PostgresURL(t))
+	cfg := postgres.Config{Schema: newSchema(t, db, ` :x \q`), Lanes: 3, Migrations: typedFiles}
+	own, err := postgres.Migrations(name, cfg)
+	check(t, err)
+	inbox, err := postgres.InboxMigrations(name, postgres.InboxConfig{Schema: cfg.Schema})
+	check(t, err)
+	var names []string
+	for _, m := range append(own, inbox...) {
+		psql(t, testenv.PostgresURL(t), m.SQL)
+		names = append(names, m.Name)
+	}
+	if got := fmt.Sprint(names); got != "[0001_orders_outbox.sql 1001_orders_columns.sql 0001_orders_inbox.sql]" {
+		t.Errorf("the files are %s", got)
+	}
+
+	// With nothing left to do, Migrate only reads.
+	reader := connect(t, testenv.PostgresURL(t), setting("default_transaction_read_only", "on"))
+	create(t, reader, cfg)
+	newInbox(t, reader, postgres.InboxConfig{Schema: cfg.Schema})
+	open(t, db, cfg).tour()
+}
+
+// entryPoints calls everything that takes a pool, a name and a config.
+func entryPoints(ctx context.Context, db *pgxpool.Pool, name string, cfg postgres.Config) []error {
+	_, err := postgres.Open(ctx, db, name, cfg)
+	return []error{err, postgres.ResetID(ctx, db, name, cfg), postgres.Migrate(ctx, db, name, cfg)}
+}
+
+func TestBadArgumentsAreNamed(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	run(t, o.db, "CREATE TABLE "+o.cfg.Schema+".theirs_meta (a int); CREATE TABLE "+o.cfg.Schema+".taken_events (a int)")
+	for _, c := range []struct {
+		name    string
+		cfg     postgres.Config
+		mention string
+	}{
+		{"", postgres.Config{}, "outbox name"},
+		{`a"; DROP TABLE b`, postgres.Config{}, "outbox name"},
+		{strings.Repeat("a", 41), postgres.Config{}, "outbox name"},
+		{name, postgres.Config{Schema: strings.Repeat("é", 32)}, "63 bytes"},
+		{name, postgres.Config{Schema: "a\x00"}, "schema"},
+		{name, postgres.Config{Lanes: 257}, "lanes"},
+		{name, postgres.Config{Schema: o.cfg.Schema, Lanes: 2}, "the outbox has 1"},
+		{name, postgres.Config{Migrations: files("sql/0001_a.sql", "")}, "fs.Sub"},
+		{name, postgres.Config{Migrations: files("0001_a.sql", "", "0003_c.sql", "")}, "0002"},
+		{"theirs", postgres.Config{Schema: o.cfg.Schema}, "not Ferry's"},
+	} {
+		for _, err := range entryPoints(t.Context(), o.db, c.name, c.cfg) {
+			wantError(t, err, ferry.ErrInvalid, c.mention)
+		}
+	}
+	for _, err := range entryPoints(t.Context(), nil, name, postgres.Config{}) {
+		wantError(t, err, ferry.ErrInvalid, "pool")
+	}
+	wantError(t, postgres.Migrate(t.Context(), o.db, "taken", o.cfg), nil, "a name is taken")
+}
+
+func TestMissingAndNewerTablesAreRefused(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	_, err := postgres.Open(t.Context(), o.db, "other", o.cfg)
+	wantError(t, err, ferry.ErrNotMigrated, "run Migrate")
+	lease := ferry.Lease{Relay: "r", TTL: 1e12}
+
+	run(t, o.db, "UPDATE "+o.table("meta")+" SET version = 2")
+	_, err = o.Lease(t.Context(), lease)
+	for _, err := range append(entryPoints(t.Context(), o.db, name, o.cfg), err) {
+		wantError(t, err, ferry.ErrNewerFormat, "upgrade Ferry")
+	}
+	o.expectFinding("format", ferry.SeverityProblem, "format 2")
+
+	run(t, o.db, "DROP SCHEMA "+o.cfg.Schema+" CASCADE")
+	_, leaseErr := o.Lease(t.Context(), lease)
+	_, claimErr := o.Claim(t.Context(), ferry.Claim{Token: "t"})
+	for _, err := range []error{leaseErr, claimErr, o.NoTx().Append(t.Context(), []ferry.Row{newRow("a")})} {
+		wantError(t, err, ferry.ErrNotMigrated, name)
+	}
+	o.expectFinding("format", ferry.SeverityProblem, "gone")
+}
+
+func TestConnectionErrorsHideThePassword(t *testing.T) {
+	t.Parallel()
+	const password = "open-sesame"
+	hangUp, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer hangUp.Close()
+	go func() {
+		for conn, err := hangUp.Accept(); err == nil; conn, err = hangUp.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	u := url.URL{Scheme: "postgres", User: url.UserPassword("app", password), Host: hangUp.Addr().String()}
+	db := connect(t, u.String())
+	_, err = postgres.OpenInbox(t.Context(), db, name, postgres.InboxConfig{})
+	for _, err := range append(entryPoints(t.Context(), db, name, postgres.Config{}), err) {
+		wantError(t, err, nil, u.Host)
+		if strings.Contains(fmt.Sprintf("%v %+v", err, err), password) {
+			t.Errorf("the password is in %v", err)
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package postgres_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
+)
+
+// watch counts wake-ups until the test ends. The channel gets Watch's result.
+func (o outbox) watch() (*atomic.Int64, <-chan error) {
+	var wakes atomic.Int64
+	result, done := make(chan error, 1), make(chan struct{})
+	go func() {
+		defer close(done)
+		result <- o.Watch(o.t.Context(), func() { wakes.Add(1) })
+	}()
+	o.t.Cleanup(func() { <-done })
+	return &wakes, result
+}
+
+// listener is the FROM clause that finds the outbox's listening connection.
+func (o outbox) listener() string {
+	return ` FROM pg_stat_activity WHERE state = 'idle' AND query = 'LISTEN "ferry_` + o.Meta().ID + `"'`
+}
+
+func TestAppendWakesTheSameProcessWithoutNotify(t *testing.T) {
+	t.Parallel()
+	o := create(t, connect(t, testenv.PostgresURL(t)), postgres.Config{NoNotify: true})
+	wakes, _ := o.watch()
+	testenv.Eventually(t, "an append wakes the watcher", func() bool {
+		o.add(o.NoTx(), "a")
+		return wakes.Load() > 0
+	})
+	if ask[int](t, o.db, "SELECT count(*)"+o.listener()) != 0 {
+		t.Error("the store listens despite NoNotify")
+	}
+}
+
+func TestNotifyIsSentOutsideTheTransactionAndCoalesced(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t, poolSize(2))
+	other := open(t, connect(t, testenv.PostgresURL(t)), o.cfg)
+	wakes, _ := other.watch()
+	testenv.Eventually(t, "the watcher listens", func() bool { return wakes.Load() == 1 })
+
+	// The transaction never commits, so it cannot be what notifies.
+	const appends = 200
+	tx, start := begin(t, o.db), time.Now()
+	for range appends {
+		o.add(o.Tx(tx), "a")
+	}
+	testenv.Eventually(t, "a notification arrives", func() bool { return wakes.Load() > 1 })
+	if n, took := wakes.Load()-1, time.Since(start); n > 1+int64(took/(10*time.Millisecond)) {
+		t.Errorf("%d appends sent %d notifications in %v", appends, n, took)
+	}
+}
+
+func TestWatchReportsALostConnectionAndStartsAgain(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t, poolSize(1))
+	for range 2 {
+		wakes, result := o.watch()
+		testenv.Eventually(t, "the watcher listens", func() bool { return wakes.Load() == 1 })
+		run(t, o.db, "SELECT pg_terminate_backend(pid)"+o.listener())
+		wantError(t, <-result, nil, "listen")
+	}
+}
+
+func TestStoppedWatchLeavesNoConnection(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	ctx, stop := context.WithCancel(t.Context())
+	listeners := 0
+	err := o.Watch(ctx, func() {
+		listeners = ask[int](t, o.db, "SELECT count(*)"+o.listener())
+		stop()
+	})
+	wantError(t, err, context.Canceled, "")
+	if listeners != 1 {
+		t.Errorf("%d connections listened", listeners)
+	}
+	testenv.Eventually(t, "the connection is closed", func() bool { return ask[int](t, o.db, "SELECT count(*)"+o.listener()) == 0 })
+}
+
+func TestRelayDeliversAnEventThatWokeNobody(t *testing.T) {
+	t.Parallel()
+	brokers := testenv.Brokers(t)
+	o := newOutbox(t)
+	o.startRelay(brokers, false, ferry.RelayConfig{})
+	testenv.Eventually(t, "the relay has found the lane empty", func() bool {
+		batch, err := o.Load(t.Context(), 0)
+		return err == nil && batch.Token != ""
+	})
+
+	silent := open(t, o.db, postgres.Config{Schema: o.cfg.Schema, NoNotify: true})
+	row := newRow("unannounced")
+	row.Topic = testenv.Topic(t, brokers, 1)
+	check(t, pgx.BeginFunc(t.Context(), o.db, func(tx pgx.Tx) error { return silent.Tx(tx).Append(t.Context(), []ferry.Row{row}) }))
+	o.awaitEmpty()
+	if got := readAll(t, brokers, row.Topic); len(got) != 1 || string(got[0].Value) != row.ID {
+		t.Errorf("Kafka has %v", valuesByKey(got))
+	}
+}

@@ -1,0 +1,115 @@
+package postgres_test
+
+import (
+	"os"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
+)
+
+// restoreInto dumps an outbox that is in use, and checks the copy.
+func restoreInto(t *testing.T, url string) (original, restored outbox) {
+	o := create(t, connect(t, testenv.PostgresURL(t)), postgres.Config{Lanes: 1, Migrations: typedFiles})
+	dead := typedRow("dead", `{"order_id":"o"}`)
+	dead.Group = 2
+	check(t, o.NoTx().Append(t.Context(), []ferry.Row{dead}))
+	letters := o.bury(o.expect("dead")...)
+	o.press()
+	uncommitted := begin(t, o.db)
+	o.add(o.Tx(uncommitted), "uncommitted")
+	o.add(o.NoTx(), "open")
+	o.survey()
+	o.expect("open")
+	o.add(o.NoTx(), "pending")
+
+	psql(t, url, tool(t, "", "pg_dump", "--no-owner", "--schema="+o.cfg.Schema, testenv.PostgresURL(t)))
+	check(t, uncommitted.Rollback(t.Context()))
+	restored = create(t, connect(t, url), o.cfg)
+	restored.add(restored.NoTx(), "new")
+	restored.redrive(letters...)
+	restored.expectColumns("ferry_id, order_id", "dead o", "open", "pending", "new")
+	restored.claim(ferry.Claim{})
+	restored.expect("dead", "open", "pending", "new")
+	restored.press()
+	restored.expectFinding("sequence", ferry.SeverityOK, "")
+	restored.expectFinding("clone", ferry.SeverityWarning, "copy")
+	return o, restored
+}
+
+func TestRestoreIntoAnotherClusterDeliversAll(t *testing.T) {
+	t.Parallel()
+	_, restored := restoreInto(t, testenv.StartPostgres(t, "fsync=off", "autovacuum=off").URL)
+	restored.expectFinding("durability", ferry.SeverityProblem, "fsync")
+	restored.expectFinding("autovacuum", ferry.SeverityWarning, "off")
+}
+
+func TestResetIDPartsACloneFromItsOriginal(t *testing.T) {
+	t.Parallel()
+	original, clone := restoreInto(t, newDatabase(t))
+	if clone.Meta() != original.Meta() {
+		t.Fatalf("the clone is %v and the original %v", clone.Meta(), original.Meta())
+	}
+	clone.add(clone.NoTx(), "kept")
+	check(t, postgres.ResetID(t.Context(), clone.db, name, clone.cfg))
+
+	_, err := clone.Lease(t.Context(), ferry.Lease{Relay: "stale", TTL: time.Hour})
+	wantError(t, err, nil, "id has changed")
+	clone = open(t, clone.db, clone.cfg)
+	if clone.Meta().ID == original.Meta().ID || len(clone.status().Relays) != 0 {
+		t.Errorf("after the reset the clone is %+v", clone.status())
+	}
+	clone.expectFinding("clone", ferry.SeverityOK, "")
+	original.expectFinding("clone", ferry.SeverityOK, "")
+	clone.expect("kept")
+}
+
+// The fixture is a dump of what the first release wrote. Never change it.
+func TestFormat1IsOpenedAndDelivered(t *testing.T) {
+	t.Parallel()
+	url := newDatabase(t)
+	dump, err := os.ReadFile("testdata/format1.sql")
+	check(t, err)
+	run(t, connect(t, url), string(dump))
+	o := create(t, connect(t, url), postgres.Config{Schema: "public", Migrations: files("0001_columns.sql", "")})
+	if s := o.status(); s.Pending != 5 || s.Dead != 1 || s.Held != 1 {
+		t.Fatalf("the fixture has %+v", s.LaneStats)
+	}
+
+	// The outbox's id is fixed, so it gets a broker of its own.
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"))
+	check(t, err)
+	t.Cleanup(cluster.Close)
+	o.startRelay(cluster.ListenAddrs(), true, ferry.RelayConfig{})
+	o.awaitEmpty()
+	_, err = ferry.Redrive(t.Context(), o.Store, ferry.Selection{All: true})
+	check(t, err)
+	testenv.Eventually(t, "the outbox is empty", func() bool { return o.status().LaneStats == ferry.LaneStats{} })
+
+	records := readAll(t, cluster.ListenAddrs(), "orders")
+	want := map[string][]string{"a": {"dead", "held"}, "b": {"open 1", "open 2", "pending", ""}, "": {"\x00\xff"}}
+	if got := valuesByKey(records); !reflect.DeepEqual(got, want) {
+		t.Errorf("Kafka has %q, want %q", got, want)
+	}
+	for _, r := range records {
+		headers := map[string]string{}
+		for _, h := range r.Headers {
+			headers[h.Key] = string(h.Value)
+		}
+		if string(r.Value) == "dead" && (headers[ferry.HeaderID] != "id-dead" || headers["tenant"] != "t-1") {
+			t.Errorf("the dead letter has the headers %q", headers)
+		}
+	}
+
+	inbox := newInbox(t, o.db, postgres.InboxConfig{})
+	for id, isNew := range map[string]bool{"seen": false, "unseen": true} {
+		if ran, err := inbox.Once(t.Context(), id, doNothing); ran != isNew || err != nil {
+			t.Errorf("id %q ran: %t, %v", id, ran, err)
+		}
+	}
+}
