@@ -31,19 +31,19 @@ func TestChaos(t *testing.T) {
 		scenario
 	}{
 		{"redis/protocol 2", scenario{outbox: ownRedis, protocol: 2, brokers: 1, serverFaults: []fault{killDatabase, killBroker}}},
-		{"mongo/protocol 1", scenario{outbox: ownMongo, protocol: 1, serverFaults: []fault{stepDown}}},
 		{"postgres/protocol 1", scenario{outbox: ownPostgres, protocol: 1, serverFaults: []fault{killDatabase}}},
+		{"mongo/protocol 1", scenario{outbox: ownMongo, protocol: 1, serverFaults: []fault{stepDown}}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
+			r := c.start(t, 2*batchSize)
 			schedule := c.serverFaults
-			for j, f := range c.relayFaults() {
+			for j, f := range r.relayFaults() {
 				if j%3 == i {
 					schedule = append(schedule, f)
 				}
 			}
-			r := c.start(t, 2*batchSize)
-			r.judge(r.endure(schedule, c.relayFaults(), 0))
+			r.judge(r.endure(schedule, 0))
 		})
 	}
 }
@@ -83,8 +83,8 @@ func TestLongChaos(t *testing.T) {
 		s := scenarios[name]
 		t.Run(name, func(t *testing.T) {
 			r := s.start(t, 8*batchSize)
-			schedule := slices.Concat(s.serverFaults, slices.Repeat(s.relayFaults(), s.rounds))
-			result := r.endure(schedule, s.relayFaults(), s.events)
+			schedule := slices.Concat(s.serverFaults, slices.Repeat(r.relayFaults(), s.rounds))
+			result := r.endure(schedule, s.events)
 			r.judge(result)
 			if finished++; s.mode == transactional {
 				total.add(result)
@@ -100,9 +100,13 @@ func TestLongChaos(t *testing.T) {
 	}
 }
 
-func (s scenario) relayFaults() []fault {
-	if s.mode == idempotent {
+// relayFaults returns the faults that the run's relays can suffer.
+func (r *run) relayFaults() []fault {
+	switch {
+	case r.mode == idempotent:
 		return anyModeFaults
+	case r.outbox.proxied:
+		return slices.Concat(anyModeFaults, commitFaults, claimFaults)
 	}
 	return slices.Concat(anyModeFaults, commitFaults)
 }
@@ -125,22 +129,22 @@ func (s scenario) start(t *testing.T, backlog int) *run {
 	return r
 }
 
-// endure injects the schedule in random order, and then extras until enough
-// events have been read. After each fault, every lane must deliver again.
-func (r *run) endure(schedule, extras []fault, events int) report {
+// endure injects the schedule in random order, and then relay faults until
+// enough events have been read. After each fault, every lane must deliver again.
+func (r *run) endure(schedule []fault, events int) report {
 	r.rand.Shuffle(len(schedule), func(i, j int) { schedule[i], schedule[j] = schedule[j], schedule[i] })
 	for _, x := range r.relays {
 		r.busy(x)
 	}
 	r.catchUp()
-	n := 0
+	n, start, extras := 0, time.Now(), r.relayFaults()
 	for ; n < len(schedule) || r.ledger.recordsRead() < events; n++ {
 		f := extras[n%len(extras)]
 		if n < len(schedule) {
 			f = schedule[n]
 		}
 		victim := r.rand.IntN(len(r.relays))
-		r.Logf("fault %d, after %d records, relay %d: %s", n+1, r.ledger.recordsRead(), victim, f.name)
+		r.Logf("%4.0fs, %6d records: fault %d, relay %d: %s", time.Since(start).Seconds(), r.ledger.recordsRead(), n+1, victim, f.name)
 		// A relay that is still starting may give up on a server that is away.
 		for _, x := range r.relays {
 			r.busy(x)

@@ -83,6 +83,22 @@ var commitFaults = []fault{
 	}},
 }
 
+// claimFaults strike at the commit of a Claim.
+var claimFaults = []fault{
+	{"reply to a claim lost", func(r *run, x *relay) {
+		claim := x.claims.catch()
+		close(claim.release)
+		r.await("the store answers a claim", claim.answered.Load)
+	}},
+	{"claim cut off, and arriving late", func(r *run, x *relay) {
+		claim := x.claims.catch()
+		r.await("the relay claims", claim.caught.Load)
+		r.catchUp()
+		close(claim.release)
+		r.await("the store answers the late claim", claim.answered.Load)
+	}},
+}
+
 var (
 	killDatabase = fault{"database killed", func(r *run, _ *relay) {
 		server := r.outbox.primary()

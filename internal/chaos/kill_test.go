@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -9,35 +10,39 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/testenv"
 )
 
-func TestKilledTransactionalRelayDeliversExactlyOnce(t *testing.T) {
-	r, result := killTwentyTimes(t, transactional)
-	r.judge(result)
-	if result.aborted == 0 {
-		t.Error("no kill left records of an aborted transaction in the log")
-	}
-}
+func TestRelayKilledTwentyTimes(t *testing.T) {
+	t.Parallel()
+	// These mostly wait for leases to expire, so they run at once on any machine.
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	run := func(name string, test func(*testing.T)) { wg.Go(func() { t.Run(name, test) }) }
 
-// The control: the same kills do cause repeats when only receipts are taken away.
-func TestKilledRelayRepeatsWithoutReceipts(t *testing.T) {
-	_, result := killTwentyTimes(t, blind)
-	if result.repeated == 0 || result.lost != 0 {
-		t.Errorf("got %v; want repeats and no loss", result.harm)
-	}
-}
-
-func TestKilledIdempotentRelayLosesNothing(t *testing.T) {
-	r, result := killTwentyTimes(t, idempotent)
-	r.judge(result)
-	if result.repeated == 0 {
-		t.Error("no kill caught a batch between Kafka and the store")
-	}
+	run("DeliversExactlyOnceIfTransactional", func(t *testing.T) {
+		r, result := killTwentyTimes(t, transactional)
+		r.judge(result)
+		if result.aborted == 0 {
+			t.Error("no kill left records of an aborted transaction in the log")
+		}
+	})
+	// The control: the same kills do cause repeats when only receipts are taken away.
+	run("RepeatsWithoutReceipts", func(t *testing.T) {
+		if _, result := killTwentyTimes(t, blind); result.repeated == 0 || result.lost != 0 {
+			t.Errorf("got %v; want repeats and no loss", result.harm)
+		}
+	})
+	run("LosesNothingIfIdempotent", func(t *testing.T) {
+		r, result := killTwentyTimes(t, idempotent)
+		r.judge(result)
+		if result.repeated == 0 {
+			t.Error("no kill caught a batch between Kafka and the store")
+		}
+	})
 }
 
 // killTwentyTimes starts a lone relay on a backlog and kills it, again and
 // again. The kills take turns: just after a batch has landed, just before it
 // would, and at a random moment.
 func killTwentyTimes(t *testing.T, m mode) (*run, report) {
-	t.Parallel()
 	const kills = 20
 	r := newRun(t, setup{
 		outbox:  sharedPostgres(t),

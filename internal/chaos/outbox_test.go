@@ -29,7 +29,10 @@ type outbox struct {
 	// transact runs fn at most once, and commits unless it fails.
 	transact func(ctx context.Context, fn func(ferry.Appender) error) error
 
-	// These two are set only if the server is the test's own.
+	// The rest is set only if the server is the test's own.
+
+	// proxied puts a claimProxy before it. MongoDB's driver would go around one.
+	proxied  bool
 	primary  func() *testenv.Server
 	stepDown func()
 }
@@ -57,7 +60,7 @@ func sharedPostgres(t *testing.T) outbox {
 func ownPostgres(t *testing.T) outbox {
 	server := testenv.StartPostgres(t)
 	o := openPostgres(t, server.URL)
-	o.primary = func() *testenv.Server { return server.Server }
+	o.proxied, o.primary = true, func() *testenv.Server { return server.Server }
 	return o
 }
 
@@ -104,7 +107,7 @@ func ownMongo(t *testing.T) outbox {
 		}
 		return session.CommitTransaction(ctx)
 	}
-	return outbox{set.URL, store, transact, set.Primary, set.StepDown}
+	return outbox{url: set.URL, store: store, transact: transact, primary: set.Primary, stepDown: set.StepDown}
 }
 
 func init() { logging.Disable() } // go-redis would print every failed dial
@@ -118,7 +121,7 @@ func ownRedis(t *testing.T) outbox {
 	store, err := redis.Open(t.Context(), client, name, cfg)
 	must(t, err)
 	return outbox{
-		url: server.URL, store: store,
+		url: server.URL, store: store, proxied: true,
 		transact: func(ctx context.Context, fn func(ferry.Appender) error) error {
 			_, err := client.TxPipelined(ctx, func(pipe goredis.Pipeliner) error { return fn(store.Tx(pipe)) })
 			return err

@@ -2,10 +2,10 @@ package chaos
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -14,11 +14,14 @@ import (
 )
 
 // A relay is one replica of a deployment: a succession of processes, which
-// reach Kafka through a proxy of their own.
+// reach Kafka, and the store if they can, through proxies of their own.
 type relay struct {
 	run    *run
+	name   string
 	proxy  *faultproxy.Proxy
 	seeds  []string
+	claims *claimProxy
+	store  string // its URL
 	prefix string
 	log    *os.File
 
@@ -29,15 +32,19 @@ type relay struct {
 // addRelay adds a replica to the run without starting it.
 func (r *run) addRelay() *relay {
 	// The first two share transactional ids, and the third has others.
-	x := &relay{run: r, proxy: faultproxy.New(), prefix: "chaos" + strconv.Itoa(len(r.relays)/2)}
+	n := len(r.relays)
+	x := &relay{run: r, name: fmt.Sprint("relay", n), proxy: faultproxy.New(), prefix: fmt.Sprint("chaos", n/2)}
 	r.Cleanup(x.proxy.Close)
 	var err error
 	x.seeds, err = x.proxy.Listen(r.cluster.brokers...)
 	must(r, err)
+	if x.store = r.outbox.url; r.outbox.proxied {
+		x.claims = newClaimProxy(r.T, x.store, "/"+x.prefix+"-"+r.outbox.store.Meta().ID)
+		x.store = x.claims.url
+	}
 	x.log, err = os.Create(filepath.Join(r.TempDir(), "relay.log"))
 	must(r, err)
 
-	number := len(r.relays)
 	r.relays = append(r.relays, x)
 	r.Cleanup(func() {
 		if x.exited != nil {
@@ -47,12 +54,17 @@ func (r *run) addRelay() *relay {
 		_ = x.log.Close()
 		out, _ := os.ReadFile(x.log.Name())
 		if i := bytes.Index(out, []byte("DATA RACE")); i >= 0 {
-			r.Errorf("relay %d reported a %s", number, out[i:min(len(out), i+6000)])
+			r.Errorf("%s reported a %s", x.name, out[i:min(len(out), i+6000)])
 		} else if r.Failed() {
-			r.Logf("the end of relay %d's log:\n%s", number, out[max(0, len(out)-6000):])
+			x.showLog()
 		}
 	})
 	return x
+}
+
+func (x *relay) showLog() {
+	out, _ := os.ReadFile(x.log.Name())
+	x.run.Logf("the end of %s's log:\n%s", x.name, out[max(0, len(out)-4000):])
 }
 
 func (x *relay) start() {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -95,9 +96,6 @@ func newRun(t *testing.T, s setup) *run {
 		if t.Failed() {
 			events, harm := r.ledger.balance()
 			t.Logf("FERRY_CHAOS_SEED=%d; at the end, with unread events counted as lost: events %d: %v", seed, events, harm)
-			if err := r.writeErr.Load(); err != nil {
-				t.Log("the writers' last error:", *err)
-			}
 		}
 		r.deleteReceipts()
 	})
@@ -109,8 +107,8 @@ func newRun(t *testing.T, s setup) *run {
 // command returns the command line of one of x's processes.
 func (r *run) command(x *relay) *exec.Cmd {
 	args := []string{
-		"--store", r.outbox.url, "--outbox", r.outbox.store.Meta().Name, "--brokers", strings.Join(x.seeds, ","),
-		"--batch", strconv.Itoa(batchSize), "--lease", r.lease.String(),
+		"--store", x.store, "--outbox", r.outbox.store.Meta().Name, "--brokers", strings.Join(x.seeds, ","),
+		"--batch", strconv.Itoa(batchSize), "--lease", r.lease.String(), "--name", x.name,
 	}
 	if r.mode != idempotent {
 		args = append(args, "--transactional", "--transactional-id", x.prefix)
@@ -137,14 +135,39 @@ func (r *run) fill() {
 	})
 }
 
+// await waits for cond, and describes the run if that takes unusually long.
 func (r *run) await(what string, cond func() bool) {
 	r.Helper()
+	start, describe := time.Now(), sync.OnceFunc(func() { r.describe("still waiting until " + what) })
 	testenv.Eventually(r, what, func() bool {
 		for _, x := range r.relays {
 			x.mustRun()
 		}
+		if time.Since(start) > 25*time.Second {
+			describe()
+		}
 		return cond()
 	})
+}
+
+// describe logs what helps to find out why a run is stuck.
+func (r *run) describe(why string) {
+	r.Log(time.Now().Format(time.TimeOnly), why)
+	if err := r.writeErr.Load(); err != nil {
+		r.Log("the writers' last error:", *err)
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
+	defer cancel()
+	status, err := ferry.ReadStatus(ctx, r.outbox.store)
+	if err != nil {
+		r.Log(err)
+	}
+	for _, l := range status.Lanes {
+		r.Logf("lane %d: %d pending, %d unread, owner %q %s", l.Lane, l.Pending, r.ledger.deepest(l.Lane), l.Owner, l.Stuck)
+	}
+	for _, x := range r.relays {
+		x.showLog()
+	}
 }
 
 // status returns the outbox's status, waiting for a database that is recovering.

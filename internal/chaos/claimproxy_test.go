@@ -1,0 +1,94 @@
+package chaos
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"net/url"
+	"sync/atomic"
+	"testing"
+)
+
+// A claimProxy stands between a relay and a store that has one address. It
+// knows no protocol, and tells a Claim by the writer that it names.
+type claimProxy struct {
+	// url leads to the store through the proxy.
+	url    string
+	writer []byte
+	armed  atomic.Pointer[caughtClaim]
+}
+
+// A caughtClaim is a request that the proxy has taken off a connection.
+type caughtClaim struct {
+	caught, answered atomic.Bool
+	release          chan struct{}
+}
+
+func newClaimProxy(t *testing.T, storeURL, writer string) *claimProxy {
+	u, err := url.Parse(storeURL)
+	must(t, err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+
+	store := u.Host
+	u.Host = listener.Addr().String()
+	p := &claimProxy{url: u.String(), writer: []byte(writer)}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go p.forward(client, store, t.Context().Done())
+		}
+	}()
+	return p
+}
+
+// catch cuts the connection on which the next Claim comes. The Claim goes on to
+// the store when release is closed, and the reply goes nowhere.
+func (p *claimProxy) catch() *caughtClaim {
+	c := &caughtClaim{release: make(chan struct{})}
+	p.armed.Store(c)
+	return c
+}
+
+func (p *claimProxy) forward(client net.Conn, store string, done <-chan struct{}) {
+	defer client.Close()
+	server, err := net.Dial("tcp", store)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+
+	var claim *caughtClaim
+	replied := make(chan struct{})
+	go func() {
+		defer close(replied)
+		_, _ = io.Copy(client, server) // ends with the first reply after a cut
+		_ = client.Close()
+	}()
+	for buf := make([]byte, 64<<10); claim == nil; {
+		n, err := client.Read(buf)
+		if err != nil {
+			return
+		}
+		if bytes.Contains(buf[:n], p.writer) {
+			claim = p.armed.Swap(nil)
+		}
+		if claim != nil {
+			_ = client.Close()
+			claim.caught.Store(true)
+			select {
+			case <-claim.release:
+			case <-done:
+				return
+			}
+		}
+		if _, err := server.Write(buf[:n]); err != nil {
+			return
+		}
+	}
+	<-replied
+	claim.answered.Store(true)
+	// A long reply begins before the commit, which hanging up could undo.
+	_ = server.(*net.TCPConn).CloseWrite()
+	_, _ = io.Copy(io.Discard, server)
+}
