@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv(childVariable) != "" {
+		main()
+		return
+	}
+	m.Run()
+}
+
+func TestBalancesAreExactUnderKills(t *testing.T) { checkBalances(t, 3, 3*time.Minute) }
+
+func TestLongBalancesAreExactUnderKills(t *testing.T) {
+	testenv.Long(t)
+	checkBalances(t, 50, 20*time.Minute)
+}
+
+func checkBalances(t *testing.T, kills int, patience time.Duration) {
+	testenv.PostgresURL(t)
+	testenv.Brokers(t)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	r, err := run(ctx, kills, t.Output())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r.kills != int64(kills*len(instances)) || r.repeats == 0 || r.postings == 0 {
+		t.Errorf("the run proves too little: %+v", r)
+	}
+}
