@@ -82,7 +82,7 @@ func (k *leaseKeeper) step(ctx, stop context.Context) error {
 	var wanted []int
 	for lane, planned := range roster.plan(lanes) {
 		switch w := k.workers[lane]; {
-		case w != nil && owners[lane] != k.name:
+		case w != nil && !slices.Contains(roster.holders(lane), k.name):
 			w.abandon()
 		case w != nil && planned != k.name:
 			w.handOver()
