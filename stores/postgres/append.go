@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 )
 
@@ -44,7 +45,7 @@ func (a appender) Append(ctx context.Context, rows []ferry.Row) error {
 func (a appender) insert(ctx context.Context, rows []ferry.Row) error {
 	s := a.store
 	for i := range rows {
-		if err := s.checkLane(rows[i].Lane); err != nil {
+		if err := storekit.CheckLane(s.meta, rows[i].Lane); err != nil {
 			return err
 		}
 	}

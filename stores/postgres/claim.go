@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
 
 const claimSQL = `CALL outbox_claim($1::int, $2::text, $3::text, $4::text, $5::boolean,
@@ -26,7 +27,7 @@ func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 }
 
 func (s *Store) claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
-	if err := s.checkLane(c.Lane); err != nil {
+	if err := storekit.CheckLane(s.meta, c.Lane); err != nil {
 		return ferry.Claimed{}, err
 	}
 	bury, err := jsonList(c.Bury, newJSONBurial)

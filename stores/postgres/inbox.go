@@ -4,22 +4,19 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
 
-const (
-	maxInboxID = 1024
-	purgeChunk = 5000
-)
+// purgeChunk is how many ids one transaction deletes.
+const purgeChunk = 5000
 
 // InboxConfig holds an inbox's settings.
 type InboxConfig struct {
@@ -91,14 +88,14 @@ func readInboxVersion(ctx context.Context, q *query.Queries, names *schema.Names
 //
 // An id has 1 to 1,024 bytes of UTF-8 without NUL.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, tx pgx.Tx) error) (ran bool, err error) {
-	if id == "" || len(id) > maxInboxID || !utf8.ValidString(id) || strings.Contains(id, "\x00") {
-		return false, in.fail("record in", fmt.Errorf("%w id %.60q: use 1 to %d bytes of UTF-8 without NUL", ferry.ErrInvalid, id, maxInboxID))
+	if err := storekit.CheckInboxID(id); err != nil {
+		return false, in.fail("record in", err)
 	}
 	tx, err := in.begin(ctx, id)
 	if tx == nil {
 		return false, in.fail("record in", err)
 	}
-	defer rollback(ctx, tx)
+	defer tx.Rollback(ctx)
 	if err := fn(ctx, tx); err != nil {
 		return false, err
 	}
@@ -119,7 +116,7 @@ func (in *Inbox) begin(ctx context.Context, id string) (pgx.Tx, error) {
 		if err == nil && recorded > 0 {
 			return tx, nil
 		}
-		rollback(ctx, tx)
+		_ = tx.Rollback(ctx) // if that fails, pgx closes the connection
 		// Above READ COMMITTED, this is how losing the race for an id looks.
 		if sqlState(err) != serializationFailure {
 			return nil, err
@@ -127,15 +124,12 @@ func (in *Inbox) begin(ctx context.Context, id string) (pgx.Tx, error) {
 	}
 }
 
-// rollback needs no check: if it fails, pgx closes the connection.
-func rollback(ctx context.Context, tx pgx.Tx) { _ = tx.Rollback(ctx) }
-
 // Purge forgets the ids that were recorded more than olderThan ago, by the
 // server's clock, and returns how many. An event that is delivered again after
 // that is handled again. It deletes in short transactions.
 func (in *Inbox) Purge(ctx context.Context, olderThan time.Duration) (int, error) {
-	if olderThan < 0 {
-		return 0, in.fail("purge", fmt.Errorf("%w age %v: it is negative", ferry.ErrInvalid, olderThan))
+	if err := storekit.CheckAge(olderThan); err != nil {
+		return 0, in.fail("purge", err)
 	}
 	cutoff, err := in.q.Cutoff(ctx, olderThan.Microseconds())
 	if err != nil {

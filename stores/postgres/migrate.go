@@ -31,7 +31,7 @@ func migrateOutbox(ctx context.Context, db *pgxpool.Pool, name string, cfg Confi
 		return err
 	}
 	return d.migrate(ctx, func(q *query.Queries) ([]Migration, error) {
-		stored, err := readOutbox(ctx, q, d.names, cfg)
+		stored, err := readOutbox(ctx, q, d.names, cfg.Lanes)
 		if err != nil {
 			return nil, err
 		}

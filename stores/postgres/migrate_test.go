@@ -187,7 +187,7 @@ func TestMissingAndNewerTablesAreRefused(t *testing.T) {
 	for _, err := range []error{leaseErr, claimErr, o.NoTx().Append(t.Context(), []ferry.Row{newRow("a")})} {
 		wantError(t, err, ferry.ErrNotMigrated, name)
 	}
-	o.expectFinding("format", ferry.SeverityProblem, "gone")
+	o.expectFinding("format", ferry.SeverityProblem, "no tables")
 }
 
 func TestConnectionErrorsHideThePassword(t *testing.T) {

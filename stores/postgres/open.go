@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
@@ -31,7 +32,7 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 		return nil, err
 	}
 	q, names := d.q, d.names
-	stored, err := readOutbox(ctx, q, names, cfg)
+	stored, err := readOutbox(ctx, q, names, cfg.Lanes)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +62,7 @@ type storedOutbox struct {
 }
 
 // readOutbox refuses an outbox that no migration could make fit.
-func readOutbox(ctx context.Context, q *query.Queries, names *schema.Names, cfg Config) (stored storedOutbox, err error) {
+func readOutbox(ctx context.Context, q *query.Queries, names *schema.Names, lanes int) (stored storedOutbox, err error) {
 	stored.version, err = readVersion(ctx, q, names, "meta", q.Version, len(schema.Outbox))
 	if err != nil || stored.version == 0 {
 		return stored, err
@@ -69,10 +70,7 @@ func readOutbox(ctx context.Context, q *query.Queries, names *schema.Names, cfg 
 	if stored.MetaRow, err = q.Meta(ctx); err != nil {
 		return stored, err
 	}
-	if cfg.Lanes != 0 && cfg.Lanes != int(stored.Lanes) {
-		return stored, fmt.Errorf("%w number of lanes %d: the outbox has %d, and that cannot change", ferry.ErrInvalid, cfg.Lanes, stored.Lanes)
-	}
-	return stored, nil
+	return stored, storekit.CheckLanes(int(stored.Lanes), lanes)
 }
 
 // readVersion returns zero if there is no table with the given suffix. It asks
@@ -92,23 +90,16 @@ func readVersion(ctx context.Context, q *query.Queries, names *schema.Names, suf
 	case version < 1:
 		return 0, fmt.Errorf("%w version %d in table %q", ferry.ErrInvalid, version, names.Relation(suffix))
 	case int(version) > known:
-		return 0, newerFormat(int(version), known)
+		return 0, storekit.CheckFormat(int64(version), int64(known))
 	}
 	return int(version), nil
 }
 
-func newerFormat(version, known int) error {
-	return fmt.Errorf("it has format %d and this release knows %d; upgrade Ferry: %w", version, known, ferry.ErrNewerFormat)
-}
-
 func checkCurrent(names *schema.Names, version, known int, remedy string) error {
-	switch {
-	case version == 0:
+	if version == 0 {
 		return fmt.Errorf("it has no tables in schema %q; run %s first: %w", names.Schema, remedy, ferry.ErrNotMigrated)
-	case version < known:
-		return fmt.Errorf("it has format %d and this release needs %d; run %s first: %w", version, known, remedy, ferry.ErrNotMigrated)
 	}
-	return nil
+	return storekit.CheckFormat(int64(version), int64(known))
 }
 
 // outboxError names the operation that failed. It returns nil for nil.

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/internal/wake"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
@@ -62,7 +64,7 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) (live []ferry.Lease, e
 	if len(rows) == 0 {
 		return nil, fmt.Errorf("table %q is empty: %w", s.names.Relation("meta"), ferry.ErrNotMigrated)
 	}
-	if err := s.checkUnchanged(rows[0].ID, int(rows[0].Version)); err != nil {
+	if err := cmp.Or(storekit.CheckFormat(int64(rows[0].Version), int64(len(schema.Outbox))), storekit.CheckID(s.meta, rows[0].ID)); err != nil {
 		return nil, err
 	}
 	expired := false
@@ -77,16 +79,6 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) (live []ferry.Lease, e
 		err = s.q.DropExpiredLeases(ctx)
 	}
 	return live, err
-}
-
-func (s *Store) checkUnchanged(id string, version int) error {
-	if version > len(schema.Outbox) {
-		return newerFormat(version, len(schema.Outbox))
-	}
-	if id != s.meta.ID {
-		return fmt.Errorf("its id has changed from %s to %s since it was opened; open it again", s.meta.ID, id)
-	}
-	return checkCurrent(s.names, version, len(schema.Outbox), "Migrate")
 }
 
 // Ready implements [ferry.Store].
@@ -104,7 +96,7 @@ func (s *Store) Ready(ctx context.Context) ([]int, error) {
 
 // Load implements [ferry.Store].
 func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
-	if err := s.checkLane(lane); err != nil {
+	if err := storekit.CheckLane(s.meta, lane); err != nil {
 		return ferry.Batch{}, s.fail("load a lane of", err)
 	}
 	row, err := s.q.Load(ctx, int32(lane))
@@ -126,7 +118,7 @@ func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
 	}
 	stats := make([]ferry.LaneStats, s.meta.Lanes)
 	for _, row := range rows {
-		if err := s.checkLane(int(row.Lane)); err != nil {
+		if err := storekit.CheckLane(s.meta, int(row.Lane)); err != nil {
 			return nil, s.fail("count", err)
 		}
 		switch lane := &stats[row.Lane]; {
@@ -143,7 +135,7 @@ func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
 
 // Letters implements [ferry.Store].
 func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
-	if err := s.checkLane(q.Lane); err != nil {
+	if err := storekit.CheckLane(s.meta, q.Lane); err != nil {
 		return nil, s.fail("list the letters of", err)
 	}
 	rows, err := s.q.Letters(ctx, query.LettersParams{Lane: int32(q.Lane), After: bigint(q.After), Page: int64(q.Limit), Brief: q.Brief})
@@ -167,7 +159,7 @@ const resolveSQL = `CALL outbox_resolve($1::int, $2::bigint[], $3::boolean)`
 
 // Resolve implements [ferry.Store].
 func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
-	if err := s.checkLane(r.Lane); err != nil {
+	if err := storekit.CheckLane(s.meta, r.Lane); err != nil {
 		return 0, s.fail("resolve letters of", err)
 	}
 	positions := make([]int64, len(r.Positions))
@@ -186,13 +178,6 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 }
 
 func bigint(pos uint64) int64 { return int64(min(pos, math.MaxInt64)) }
-
-func (s *Store) checkLane(lane int) error {
-	if lane < 0 || lane >= s.meta.Lanes {
-		return fmt.Errorf("%w lane %d: the outbox has %d", ferry.ErrInvalid, lane, s.meta.Lanes)
-	}
-	return nil
-}
 
 // fail is outboxError for an outbox that was there when it was opened.
 func (s *Store) fail(op string, err error) error {
