@@ -1,0 +1,119 @@
+package system
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"os"
+	"testing/fstest"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ferry-outbox/ferry-go/bench/internal/workload"
+	"github.com/ferry-outbox/ferry-go/codec"
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/stores/mongo"
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
+	"github.com/ferry-outbox/ferry-go/stores/redis"
+)
+
+// ferryOutbox is the name of Ferry's outbox within its schema, database or hash tag.
+const ferryOutbox = "orders"
+
+// Two of Ferry's tables in PostgreSQL, without their schema.
+const (
+	EventsTable = ferryOutbox + "_events"
+	LeasesTable = ferryOutbox + "_leases"
+)
+
+type ferryStore interface {
+	ferry.Store
+	NoTx() ferry.Appender
+}
+
+func (s Spec) postgresConfig() postgres.Config {
+	cfg := postgres.Config{Schema: s.Name, Lanes: s.Lanes, NoNotify: s.NoNotify}
+	if s.Typed {
+		cfg.Migrations = fstest.MapFS{"0001_order.sql": {Data: []byte(`ALTER TABLE orders_events ADD seq bigint, ADD customer text, ADD note text`)}}
+	}
+	return cfg
+}
+
+func (l *Lab) migrateFerry(ctx context.Context, s Spec) error {
+	switch s.Store {
+	case Mongo:
+		return mongo.Migrate(ctx, l.mongo.Database(s.Name), ferryOutbox, mongo.Config{Lanes: s.Lanes})
+	case Redis:
+		return redis.Migrate(ctx, l.redis, ferryOutbox, redis.Config{Lanes: s.Lanes, HashTag: s.Name})
+	}
+	return postgres.Migrate(ctx, l.Postgres, ferryOutbox, s.postgresConfig())
+}
+
+func (l *Lab) openFerry(ctx context.Context, s Spec) (ferryStore, error) {
+	switch s.Store {
+	case Mongo:
+		return mongo.Open(ctx, l.mongo.Database(s.Name), ferryOutbox, mongo.Config{})
+	case Redis:
+		return redis.Open(ctx, l.redis, ferryOutbox, redis.Config{HashTag: s.Name})
+	}
+	return postgres.Open(ctx, l.Postgres, ferryOutbox, s.postgresConfig())
+}
+
+func (o *Outbox) createFerry(ctx context.Context) error {
+	if err := o.lab.migrateFerry(ctx, o.Spec); err != nil {
+		return err
+	}
+	store, err := o.lab.openFerry(ctx, o.Spec)
+	if err != nil {
+		return err
+	}
+	route := ferry.Route[workload.Order]{Topic: o.Name, Key: func(o workload.Order) string { return o.Customer }}
+	if o.Typed {
+		names := []string{"seq", "customer", "note"}
+		route.Fields = func(o workload.Order) (ferry.Fields, error) {
+			b, err := json.Marshal(o)
+			return ferry.Fields{Names: names, JSON: b}, err
+		}
+	}
+	events := ferry.New(store, codec.JSON[workload.Order](), route)
+	if pg, ok := store.(*postgres.Store); ok {
+		o.Insert = func(ctx context.Context, tx pgx.Tx, orders []workload.Order) error {
+			return events.Enqueue(ctx, pg.Tx(tx), orders...)
+		}
+	} else {
+		o.Enqueue = func(ctx context.Context, orders []workload.Order) error {
+			return events.Enqueue(ctx, store.NoTx(), orders...)
+		}
+	}
+	o.Owners = func(ctx context.Context) (owners []string, err error) {
+		status, err := ferry.ReadStatus(ctx, store)
+		for _, lane := range status.Lanes {
+			owners = append(owners, lane.Owner)
+		}
+		return owners, err
+	}
+	return nil
+}
+
+func (l *Lab) runFerry(ctx context.Context, s Spec) error {
+	store, err := l.openFerry(context.WithoutCancel(ctx), s)
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	cfg := kafka.Config{Logger: log}
+	if !s.Idempotent {
+		cfg.Transactional, cfg.ReceiptsTopic = true, s.Receipts()
+	}
+	pub, err := kafka.NewPublisher(kafka.Cluster{Brokers: l.brokers}, cfg)
+	if err != nil {
+		return err
+	}
+	defer pub.Close()
+	relay, err := ferry.NewRelay(store, pub, ferry.RelayConfig{BatchSize: s.Batch, Lease: s.Lease, Logger: log})
+	if err != nil {
+		return err
+	}
+	return relay.Run(ctx)
+}

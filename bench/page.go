@@ -1,0 +1,93 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/bench/internal/report"
+)
+
+// splicePage returns the text of the page at path, with new results.
+func splicePage(path, results string) (string, error) {
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	spliced, err := report.Splice(string(page), results)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return spliced, nil
+}
+
+func (r *runner) writePage(groups []scenario) error {
+	chart := strings.TrimSuffix(r.page, filepath.Ext(r.page)) + ".svg"
+	var text strings.Builder
+	var panels []report.Panel
+	fmt.Fprintf(&text, "![Bar charts of the rates and latencies in the tables below](%s)\n\n", filepath.Base(chart))
+	fmt.Fprintf(&text, "- Command: `%s`, on %s. Runs of each figure: %d.\n", command(), time.Now().Format(time.DateOnly), r.runs)
+	fmt.Fprintf(&text, "- Hardware, shared by all servers and clients: %s.\n", hardware())
+	fmt.Fprintf(&text, "- Versions: %s.\n", strings.Join(append(r.lab.Versions(), moduleVersions()...), ", "))
+	for _, group := range groups {
+		if rows := r.results.rows(group.checks); len(rows) > 0 {
+			fmt.Fprintf(&text, "\n### %s\n\n%s", group.group, report.Table(rows))
+		}
+		for _, p := range group.panels {
+			panels = append(panels, r.results.draw(p))
+		}
+	}
+	page, err := splicePage(r.page, text.String())
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(r.page, []byte(page), 0o644), os.WriteFile(chart, []byte(report.Chart(panels)), 0o644))
+}
+
+func command() string {
+	if len(os.Args) == 1 {
+		return "make bench"
+	}
+	return "make bench BENCHFLAGS='" + strings.Join(os.Args[1:], " ") + "'"
+}
+
+// hardware says what it can: only Linux tells the model and the memory.
+func hardware() string {
+	text := fmt.Sprintf("%s/%s, %d cores", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	if model := procField("cpuinfo", `model name\s*: (.*)`); model != "" {
+		text += " of " + model
+	}
+	if kibibytes, err := strconv.Atoi(procField("meminfo", `MemTotal:\s*(\d+)`)); err == nil {
+		text += fmt.Sprintf(", %.0f GiB of memory", float64(kibibytes)/(1<<20))
+	}
+	return text
+}
+
+func procField(file, pattern string) string {
+	text, _ := os.ReadFile("/proc/" + file)
+	if match := regexp.MustCompile(pattern).FindSubmatch(text); match != nil {
+		return string(match[1])
+	}
+	return ""
+}
+
+var notableModule = regexp.MustCompile(`/(watermill[^/]*|sarama|franz-go|pgx)(/v\d+)?$`)
+
+func moduleVersions() []string {
+	versions := []string{runtime.Version()}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range build.Deps {
+			if match := notableModule.FindStringSubmatch(module.Path); match != nil {
+				versions = append(versions, match[1]+" "+module.Version)
+			}
+		}
+	}
+	return versions
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ferry-outbox/ferry-go/bench/internal/report"
+	"github.com/ferry-outbox/ferry-go/bench/internal/system"
+)
+
+// A metric is a kind of figure.
+type metric struct{ name, unit string }
+
+// figures are what one trial found.
+type figures map[metric]float64
+
+// A procedure runs one trial.
+type procedure func(context.Context, *trial) (figures, error)
+
+// An arm is one system under one procedure.
+type arm struct {
+	name    string
+	spec    system.Spec
+	measure procedure
+
+	// warmUps are run once before the first round, for the sake of the JVMs.
+	warmUps []procedure
+}
+
+// A check is a row of the table: a figure of one arm, and perhaps its ratio to
+// the highest of some others.
+type check struct {
+	what    string
+	metric  metric
+	of      *arm
+	against []*arm
+	target  report.Target
+}
+
+func compare(what string, m metric, of *arm, target report.Target, against ...*arm) check {
+	return check{what, m, of, against, target}
+}
+
+// noTarget is for figures that are only reported.
+var noTarget report.Target
+
+// A panel is a part of the chart.
+type panel struct {
+	title  string
+	metric metric
+	arms   []*arm
+}
+
+// A scenario is a set of checks that can be chosen by name.
+type scenario struct {
+	name string
+
+	// group heads the table. Neighbours in a group share their arms, and are
+	// measured in the same rounds.
+	group string
+
+	checks []check
+	panels []panel
+
+	// untimed arms run only once, and all at the same time.
+	untimed bool
+}
+
+// merge makes one scenario of each group.
+func merge(scenarios []scenario) []scenario {
+	var groups []scenario
+	for _, s := range scenarios {
+		if n := len(groups); n > 0 && groups[n-1].group == s.group {
+			last := &groups[n-1]
+			last.checks, last.panels = slices.Concat(last.checks, s.checks), slices.Concat(last.panels, s.panels)
+		} else {
+			groups = append(groups, s)
+		}
+	}
+	return groups
+}
+
+// arms returns those that the checks need, of the given systems.
+func (s scenario) arms(systems []system.Kind) []*arm {
+	var arms []*arm
+	for _, c := range s.checks {
+		for _, a := range append([]*arm{c.of}, c.against...) {
+			if slices.Contains(systems, a.spec.Kind) && !slices.Contains(arms, a) {
+				arms = append(arms, a)
+			}
+		}
+	}
+	return arms
+}
+
+// results have an entry for each arm that was run. That of one that failed is nil.
+type results map[*arm][]figures
+
+func (r results) figure(a *arm, m metric) report.Figure {
+	f := report.Figure{Name: a.name}
+	for _, run := range r[a] {
+		f.Runs = append(f.Runs, run[m])
+	}
+	return f
+}
+
+// rows leaves out the checks that need an arm that was not run.
+func (r results) rows(checks []check) []report.Row {
+	var rows []report.Row
+	for _, c := range checks {
+		if slices.ContainsFunc(append([]*arm{c.of}, c.against...), r.lacks) {
+			continue
+		}
+		row := report.Row{What: c.what, Unit: c.metric.unit, Runs: r.figure(c.of, c.metric).Runs, Target: c.target}
+		for _, a := range c.against {
+			row.Against = append(row.Against, r.figure(a, c.metric))
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func (r results) lacks(a *arm) bool {
+	_, ran := r[a]
+	return !ran
+}
+
+func (r results) draw(p panel) report.Panel {
+	drawn := report.Panel{Title: p.title}
+	for _, a := range p.arms {
+		if !r.lacks(a) {
+			drawn.Bars = append(drawn.Bars, report.Bar{Figure: r.figure(a, p.metric), Highlight: a.spec.Kind == system.Ferry})
+		}
+	}
+	return drawn
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ferry-outbox/ferry-go/bench/internal/report"
+	"github.com/ferry-outbox/ferry-go/bench/internal/system"
+	"github.com/ferry-outbox/ferry-go/bench/internal/workload"
+)
+
+// A trial is one run of one arm, on a new outbox and topic.
+type trial struct {
+	*system.Outbox
+	lab   *system.Lab
+	scale float64
+}
+
+func (t *trial) run(ctx context.Context, p procedure) (figures, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // ends the consumer
+	found, err := p(ctx, t)
+	return found, errors.Join(err, t.Close(ctx))
+}
+
+func (t *trial) scaled(n int) int { return max(1, int(float64(n)*t.scale)) }
+
+// shared has writers goroutines call write for the events numbered from first
+// to below end. Each key has one writer, which takes its events in order.
+func shared(ctx context.Context, writers, keys, first, end int, write func(ctx context.Context, seqs []int) error) error {
+	shares := make([][]int, min(writers, keys))
+	for seq := first; seq < end; seq++ {
+		writer := seq % keys % writers
+		shares[writer] = append(shares[writer], seq)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, seqs := range shares {
+		group.Go(func() error { return write(ctx, seqs) })
+	}
+	return group.Wait()
+}
+
+// fill enqueues the events numbered from first to below end, as fast as it can.
+func (t *trial) fill(ctx context.Context, first, end, keys int) error {
+	const writers, perTransaction = 3, 1000
+	return shared(ctx, writers, keys, first, end, func(ctx context.Context, seqs []int) error {
+		orders := make([]workload.Order, 0, perTransaction)
+		for i, seq := range seqs {
+			if orders = append(orders, workload.New(seq, keys)); len(orders) == perTransaction || i == len(seqs)-1 {
+				if err := t.Enqueue(ctx, orders); err != nil {
+					return fmt.Errorf("fill the outbox: %w", err)
+				}
+				orders = orders[:0]
+			}
+		}
+		return nil
+	})
+}
+
+func steadyRate(times []time.Duration) (float64, error) {
+	if rate := report.SteadyRate(times); rate > 0 {
+		return rate, nil
+	}
+	return 0, errors.New("the run was too short to time; raise -scale")
+}
+
+// awaitOwners waits until all of Ferry's lanes are shared among that many relays.
+func (t *trial) awaitOwners(ctx context.Context, relays int) error {
+	return system.Await(ctx, "the relays to share out the lanes", 50*time.Millisecond, func() (bool, error) {
+		owners, err := t.Owners(ctx)
+		lanes := map[string]int{}
+		for _, owner := range owners {
+			lanes[owner]++
+		}
+		even := len(lanes) == relays && lanes[""] == 0
+		for _, count := range lanes {
+			even = even && count >= len(owners)/relays
+		}
+		return even, err
+	})
+}
