@@ -1,0 +1,107 @@
+package kafka_test
+
+import (
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+)
+
+// nowhere is a cluster on a port that was free a moment ago.
+func nowhere(t *testing.T) kafka.Cluster {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer l.Close()
+	return kafka.Cluster{Brokers: []string{l.Addr().String()}}
+}
+
+func TestBadConfigIsRefusedWithItsReason(t *testing.T) {
+	for reason, cfg := range map[string]kafka.Config{
+		"a lost record would count as sent": {Acks: "0"},
+		`acks "2"`:                          {Acks: "2"},
+		"idempotence needs acks=all":        {Acks: kafka.AcksLeader},
+		"transactions need acks=all":        {Acks: kafka.AcksLeader, DisableIdempotence: true, Transactional: true, TransactionalID: "id"},
+		"needs a TransactionalID":           {Transactional: true},
+		"transactional mode is off":         {TransactionalID: "id"},
+		"not both":                          {Transactional: true, TransactionalID: "id", TransactionalIDFunc: kafka.InstanceID("s")},
+		"printable":                         {Transactional: true, TransactionalID: "a\x00b"},
+		`compression "zip"`:                 {Compression: "zip"},
+		"transaction timeout":               {TransactionTimeout: -time.Second},
+		"a b":                               {Topics: []string{"a b"}},
+	} {
+		_, err := kafka.NewSender(nowhere(t), cfg)
+		wantError(t, err, ferry.ErrInvalid, reason)
+	}
+}
+
+func TestOptionsThatVoidAPromiseAreRefused(t *testing.T) {
+	cluster := nowhere(t)
+	for name, opts := range map[string][]kgo.Opt{
+		"TransactionalID":        {kgo.TransactionalID("x")},
+		"DisableIdempotentWrite": {kgo.DisableIdempotentWrite()},
+		"acks":                   {kgo.RequiredAcks(kgo.NoAck())},
+		"RecordPartitioner":      {kgo.RecordPartitioner(kgo.RoundRobinPartitioner())},
+		"ProducerBatchMaxBytes":  {kgo.ProducerBatchMaxBytes(1024)},
+		"MaxBufferedRecords":     {kgo.MaxBufferedRecords(1)},
+		"ConsumeTopics":          {kgo.ConsumeTopics("t")},
+	} {
+		cluster.Options = opts
+		_, err := kafka.NewPublisher(cluster, kafka.Config{})
+		wantError(t, err, ferry.ErrInvalid, name)
+	}
+	cluster.Options = []kgo.Opt{kgo.DialTimeout(time.Second), kgo.Rack("a"), kgo.SessionTimeout(time.Minute)}
+	newPublisher(t, cluster, kafka.Config{})
+}
+
+func TestBrokerAddressWithAPasswordIsNotShown(t *testing.T) {
+	_, err := kafka.NewPublisher(kafka.Cluster{Brokers: []string{"user:secret@127.0.0.1:1"}}, kafka.Config{})
+	if wantError(t, err, ferry.ErrInvalid, "host:port"); strings.Contains(err.Error(), "secret") {
+		t.Error(err)
+	}
+}
+
+func TestUnreachableBrokerIsNamed(t *testing.T) {
+	cluster := nowhere(t)
+	wantError(t, newPublisher(t, cluster, kafka.Config{}).Ping(t.Context()), ferry.ErrRetriable, cluster.Brokers[0], "refused")
+	wantError(t, send(t, newSender(t, cluster, kafka.Config{}), "t", "x"), ferry.ErrRetriable, cluster.Brokers[0])
+}
+
+func TestTimeoutAboveTheBrokersMaximumNamesTheSetting(t *testing.T) {
+	brokers := testenv.Brokers(t)
+	cluster, cfg := kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: testenv.Name(t), TransactionTimeout: time.Hour}
+	wantError(t, newSender(t, cluster, cfg).Ping(t.Context()), ferry.ErrFatal, "transaction.max.timeout.ms")
+	wantError(t, newPublisher(t, cluster, cfg).Prepare(t.Context(), newOutbox(t, brokers, 1)), ferry.ErrFatal, "transaction.max.timeout.ms")
+}
+
+func TestTransactionTimeoutDefaultsToAMinute(t *testing.T) {
+	brokers, id := testenv.Brokers(t), testenv.Name(t)
+	must(t, newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: id}).Ping(t.Context()))
+	described, err := testenv.Admin(t, brokers).DescribeTransactions(t.Context(), id)
+	if err != nil || described[id].TimeoutMillis != 60_000 {
+		t.Fatalf("%+v: %v", described[id], err)
+	}
+}
+
+func TestMissingTopicIsReportedAtTheStart(t *testing.T) {
+	topic := testenv.Name(t)
+	s := newSender(t, kafka.Cluster{Brokers: testenv.Brokers(t)}, kafka.Config{Topics: []string{topic}})
+	wantError(t, s.Ping(t.Context()), ferry.ErrTopicUnavailable, topic, "does not exist")
+}
+
+func TestInstanceIDIsThePodOrTheHost(t *testing.T) {
+	host, err := os.Hostname()
+	must(t, err)
+	for pod, want := range map[string]string{"orders-2": "svc-orders-2", "": "svc-" + host} {
+		t.Setenv("POD_NAME", pod)
+		if got, err := kafka.InstanceID("svc")(t.Context()); got != want || err != nil {
+			t.Errorf("the id is %q, not %q: %v", got, want, err)
+		}
+	}
+}

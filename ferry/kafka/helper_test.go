@@ -1,0 +1,134 @@
+package kafka_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// wantError checks that err is of the given kind and says each of the texts.
+func wantError(t testing.TB, err, kind error, texts ...string) {
+	t.Helper()
+	if !errors.Is(err, kind) {
+		t.Fatalf("the error is %v; want %v", err, kind)
+	}
+	for _, text := range texts {
+		if !strings.Contains(err.Error(), text) {
+			t.Errorf("the error does not say %q: %v", text, err)
+		}
+	}
+}
+
+func newSender(t *testing.T, cluster kafka.Cluster, cfg kafka.Config) *kafka.Sender {
+	t.Helper()
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	s, err := kafka.NewSender(cluster, cfg)
+	must(t, err)
+	t.Cleanup(s.Close)
+	return s
+}
+
+func newPublisher(t *testing.T, cluster kafka.Cluster, cfg kafka.Config) *kafka.Publisher {
+	t.Helper()
+	p, err := kafka.NewPublisher(cluster, cfg)
+	must(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
+
+// newOutbox also arranges for its receipts topic to be deleted.
+func newOutbox(t *testing.T, brokers []string, lanes int) ferry.Meta {
+	t.Helper()
+	outbox, err := ferry.NewMeta("test", lanes)
+	must(t, err)
+	admin := testenv.Admin(t, brokers)
+	t.Cleanup(func() { _, _ = admin.DeleteTopic(context.Background(), "ferry-receipts-"+outbox.ID) })
+	return outbox
+}
+
+func proxied(t *testing.T, brokers []string) (kafka.Cluster, *faultproxy.Proxy) {
+	proxy := faultproxy.New()
+	t.Cleanup(proxy.Close)
+	return kafka.Cluster{Brokers: brokers, Options: []kgo.Opt{kgo.Dialer(proxy.Dial)}}, proxy
+}
+
+func underBothProtocols(t *testing.T, test func(t *testing.T, brokers []string)) {
+	t.Run("protocol 1", func(t *testing.T) { test(t, testenv.BrokersV1(t)) })
+	t.Run("protocol 2", func(t *testing.T) { test(t, testenv.Brokers(t)) })
+}
+
+func messages(topic string, values ...string) (msgs []ferry.Message) {
+	for _, v := range values {
+		msgs = append(msgs, ferry.Message{Topic: topic, Key: []byte("k"), Value: []byte(v)})
+	}
+	return msgs
+}
+
+func send(t *testing.T, s *kafka.Sender, topic string, values ...string) error {
+	_, err := s.SendBatch(t.Context(), messages(topic, values...)...)
+	return err
+}
+
+func wantValues(t *testing.T, brokers []string, topic string, want ...string) {
+	t.Helper()
+	var got []string
+	for _, r := range testenv.ReadCommitted(t, brokers, topic) {
+		got = append(got, string(r.Value))
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("the topic has %.20q; want %.20q", got, want)
+	}
+}
+
+// A hookLog records which hooks ran. Closing their owner completes it.
+type hookLog struct {
+	mu    sync.Mutex
+	calls []string
+}
+
+func (l *hookLog) hooks() []kafka.Hooks {
+	note := func(name string) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.calls = append(l.calls, name)
+	}
+	return []kafka.Hooks{{
+		OnConnect:          func(kafka.ProducerInfo) { note("connect") },
+		OnDisconnect:       func(kafka.ProducerInfo) { note("disconnect") },
+		OnPublish:          func(kafka.PublishInfo) { note("publish") },
+		OnError:            func(kafka.ProducerInfo, error) { note("error") },
+		OnProducerFenced:   func(kafka.ProducerInfo, error) { note("fenced") },
+		OnTransactionAbort: func(kafka.ProducerInfo, error) { note("abort") },
+	}}
+}
+
+func (l *hookLog) want(t *testing.T, calls string) {
+	t.Helper()
+	got := func() string {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return strings.Join(l.calls, " ")
+	}
+	testenv.Eventually(t, "the hooks have run", func() bool { return len(got()) >= len(calls) })
+	if got() != calls {
+		t.Fatalf("the hooks ran as\n%s\nand should have as\n%s", got(), calls)
+	}
+}
