@@ -53,7 +53,7 @@ func (f *Flow) runMember(ctx context.Context) error {
 	defer tearDown()
 	m := &member{Flow: f, tearDown: tearDown, workers: map[int32]*worker{}}
 
-	client, err := kgo.NewClient(f.memberOptions(
+	client, leave, err := consume.Join(f.memberOptions(
 		kgo.OnPartitionsAssigned(func(_ context.Context, client *kgo.Client, assigned map[string][]int32) {
 			m.assign(ctx, client, assigned[f.topic])
 		}),
@@ -67,11 +67,11 @@ func (f *Flow) runMember(ctx context.Context) error {
 			}
 			release(workers)
 		}),
-	)...)
+	))
 	if err != nil {
 		return err
 	}
-	defer client.CloseAllowingRebalance()
+	defer leave()
 	if serverSide, _ := client.OptValue(kgo.ServerSideBalancer).(bool); serverSide {
 		return fmt.Errorf("%w group options: a flow needs the classic group protocol", ferry.ErrInvalid)
 	}

@@ -111,6 +111,9 @@ func (w *writer) commitOffset(ctx context.Context, generation int32) error {
 	if err != nil {
 		return err
 	}
+	if resp.Version < 3 {
+		return fmt.Errorf("before Kafka 2.5 the group does not check who commits: %w", kerr.UnsupportedVersion)
+	}
 	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
 		return errors.New("the broker's answer leaves the partition out")
 	}

@@ -77,6 +77,9 @@ type rig struct {
 	admin                   *kadm.Client
 	producer                *kgo.Client
 	input, group, snapshots string
+
+	// cluster is how nodes connect. Unless it is set, they go through a proxy.
+	cluster *kafka.Cluster
 }
 
 func newRig(t testing.TB, brokers []string, partitions int) *rig {
@@ -262,8 +265,9 @@ func (r *rig) node(fold textFold, cfg Config) *node {
 		OnRecovered: n.recoveries.add, OnFlushed: n.flushes.add, OnReleased: n.releases.add,
 		OnError: func(_ int32, err error) { n.errors.add(err) },
 	})
+	cluster := cmp.Or(r.cluster, &kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.Dialer(n.proxy.Dial)}})
 	var err error
-	n.Flow, err = New(kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.Dialer(n.proxy.Dial)}}, r.group, r.input, fold, cfg)
+	n.Flow, err = New(*cluster, r.group, r.input, fold, cfg)
 	r.must(err)
 	return n
 }

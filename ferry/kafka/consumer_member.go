@@ -42,7 +42,7 @@ func (c *Consumer) runMember(ctx context.Context, dead *Sender) error {
 	m := &consumerMember{Consumer: c, dead: dead, partitions: map[consumerPlace]*consumerPartition{}}
 	m.active, m.stop = context.WithCancel(ctx)
 	defer m.stop()
-	client, err := kgo.NewClient(m.options(c)...)
+	client, leave, err := consume.Join(m.options(c))
 	if err != nil {
 		return fail("make a client", err)
 	}
@@ -57,20 +57,12 @@ func (c *Consumer) runMember(ctx context.Context, dead *Sender) error {
 	held := slices.Collect(maps.Values(m.partitions))
 	m.mu.Unlock()
 	m.finish(held)
-	// Leaving revokes the partitions, which commits them.
-	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.cfg.StopTimeout+consumerCommitTimeout)
-	defer cancel()
-	if err := client.LeaveGroupContext(leaving); err != nil {
-		c.warn(fail("leave the group", err))
-	}
-	client.Close()
+	leave() // which revokes the partitions, and so commits them
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.failure
 }
-
-const consumerCommitTimeout = 5 * time.Second
 
 func (m *consumerMember) options(c *Consumer) []kgo.Opt {
 	isolation := kgo.ReadCommitted()
@@ -134,7 +126,7 @@ func (m *consumerMember) assigned(_ context.Context, client *kgo.Client, assigne
 
 func (m *consumerMember) revoked(ctx context.Context, client *kgo.Client, revoked map[string][]int32) {
 	m.finish(m.find(revoked))
-	ctx, cancel := context.WithTimeout(ctx, consumerCommitTimeout)
+	ctx, cancel := context.WithTimeout(ctx, consume.Patience)
 	defer cancel()
 	if err := client.CommitMarkedOffsets(ctx); err != nil {
 		m.warn(fail("commit offsets", err))

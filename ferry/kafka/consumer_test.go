@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 	"go.uber.org/goleak"
 
 	"github.com/ferry-outbox/ferry-go/codec"
@@ -184,6 +185,22 @@ func TestConsumerRidesOutAnOutage(t *testing.T) {
 	consumerExpect(t, seen.all()[:2], "a", "b")
 }
 
+func TestConsumerStopsWhileKafkaIsFrozen(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	proxy := faultproxy.New()
+	t.Cleanup(proxy.Close)
+	r.cluster.Options = []kgo.Opt{kgo.Dialer(proxy.Dial), kgo.RequestTimeoutOverhead(10 * time.Minute)}
+	r.write(0, "a")
+	handler, seen := consumerValues()
+	stop, _ := r.start(handler, kafka.ConsumerConfig{})
+	seen.await(t, 1)
+	defer proxy.Stall()()
+	var stopped consumerLog[error]
+	go func() { stopped.add(stop()) }()
+	r.must(stopped.await(t, 1)[0])
+}
+
 func TestConsumerReportsRecordsThatKafkaDeletedUnread(t *testing.T) {
 	t.Parallel()
 	r := newConsumerRig(t, 1)
@@ -217,6 +234,27 @@ func TestConsumerNamesAMissingTopic(t *testing.T) {
 		if !errors.Is(err, ferry.ErrFatal) || !errors.Is(err, ferry.ErrTopicUnavailable) || !strings.Contains(err.Error(), missing) {
 			t.Errorf("got %v, want a fatal error that names %s", err, missing)
 		}
+	}
+}
+
+func TestConsumerNamesAGroupItMayNotJoin(t *testing.T) {
+	t.Parallel()
+	secure := testenv.Secure(t)
+	user := secure.NewUser(t)
+	r := &consumerRig{T: t, topic: testenv.Topic(t, secure.Plaintext, 1), group: testenv.Name(t), cluster: kafka.Cluster{
+		Brokers: secure.SASL, TLS: secure.TLS(t), SASL: scram.Auth{User: user.Name, Pass: user.Password}.AsSha256Mechanism(),
+	}}
+	_, err := testenv.Admin(t, secure.Plaintext).CreateACLs(t.Context(), kadm.NewACLs().
+		Allow(user.Principal()).Topics(r.topic).Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral))
+	r.must(err)
+	handler, _ := consumerValues()
+	testenv.Eventually(t, "the right to the topic takes effect", func() bool {
+		_, wait := r.start(handler, kafka.ConsumerConfig{})
+		err = wait()
+		return !errors.Is(err, kerr.TopicAuthorizationFailed)
+	})
+	if !errors.Is(err, ferry.ErrFatal) || !errors.Is(err, kerr.GroupAuthorizationFailed) || !strings.Contains(err.Error(), r.group) {
+		t.Errorf("got %v, want a fatal error that names the group", err)
 	}
 }
 

@@ -40,6 +40,24 @@ func Options(cluster kafkax.Cluster, group string, user []kgo.GroupOpt, own ...k
 	return cluster.ClientOptions(append(own, kgo.ConsumerGroup(group))...)
 }
 
+// Patience is how long a member that gives partitions up waits for the brokers.
+const Patience = 5 * time.Second
+
+// Join starts a member's client. Calling leave revokes its partitions and closes
+// it, and gives up on brokers that do not answer.
+func Join(opts []kgo.Opt) (client *kgo.Client, leave func(), err error) {
+	ctx, giveUp := context.WithCancel(context.Background())
+	if client, err = kgo.NewClient(append(opts, kgo.WithContext(ctx))...); err != nil {
+		giveUp()
+		return nil, nil, err
+	}
+	return client, func() {
+		defer giveUp()
+		defer time.AfterFunc(Patience, giveUp).Stop()
+		client.CloseAllowingRebalance()
+	}, nil
+}
+
 // A Topic is what a reader needs to know of one.
 type Topic struct {
 	ID         [16]byte // zero before Kafka 2.8
