@@ -38,7 +38,7 @@ func withoutSecrets(complaint string, args []string) string {
 			continue
 		}
 		if strings.HasPrefix(complaint, flag+":") || strings.HasPrefix(complaint, "unexpected argument") {
-			return fmt.Sprintf("an argument is out of place, and may be part of a secret; write %s='SECRET'", flag)
+			return fmt.Sprintf("an argument is out of place, and may be part of a secret; quote the value of %s, and join it with =", flag)
 		}
 	}
 	return complaint

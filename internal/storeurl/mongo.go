@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 	"sync"
@@ -34,12 +35,26 @@ func dialMongo(addr address, cfg Config) (Database, error) {
 		return nil, errors.New("it must name a database, as in mongodb://host/shop")
 	}
 	settings := options.Client().SetAppName("ferry").ApplyURI(cfg.URL)
+	if err := settings.Validate(); err != nil {
+		return nil, blameOption(addr.query, err)
+	}
 	down, giveUp := context.WithCancelCause(context.Background())
 	client, err := driver.Connect(settings.SetServerMonitor(whenAllFail(settings.Hosts, giveUp)))
 	if err != nil {
 		return nil, err
 	}
 	return mongoDB{client.Database(database), cfg.Name, mongo.Config{Lanes: cfg.Lanes}, down}, nil
+}
+
+// blameOption names the option that gives the same error alone, which the driver does not.
+func blameOption(query url.Values, err error) error {
+	for name, values := range query {
+		alone := options.Client().ApplyURI("mongodb://localhost/?" + url.Values{name: values}.Encode()).Validate()
+		if alone != nil && alone.Error() == err.Error() {
+			return fmt.Errorf("%.60q: %w", name, err)
+		}
+	}
+	return err
 }
 
 // whenAllFail calls giveUp if all the hosts fail before any has answered.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
@@ -23,6 +24,9 @@ type postgresDB struct {
 
 func dialPostgres(addr address, cfg Config) (Database, error) {
 	settings, err := pgxpool.ParseConfig(cfg.URL)
+	if bad, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		bad.ConnString = addr.scheme + "://" + addr.hosts // pgx hides passwords only where it can find them
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -67,6 +67,8 @@ func dialRedisSentinel(addr address, cfg Config) (Database, error) {
 		return nil, err
 	}
 	o.ContextTimeoutEnabled, o.ReadTimeout = true, cmp.Or(o.ReadTimeout, replyTimeout)
+	// Retries of the Sentinels multiply with those of the master, and would hide an outage for long.
+	o.DialerRetries = cmp.Or(o.DialerRetries, 1)
 	return newRedisDB(driver.NewFailoverClient(o), cfg), nil
 }
 
