@@ -28,7 +28,7 @@ func checkStaleSend(t *trial) {
 	sent := stale.holdAt(sendReturns)
 	stale.terminate()
 	inHand.release()
-	if err := sent.wait(); !errors.Is(err, ferry.ErrFenced) {
+	if err := sent.result(); !errors.Is(err, ferry.ErrFenced) {
 		t.blame(mRelay, "the stale relay's send returned %v, want ErrFenced", err)
 	}
 	sent.release()
@@ -97,7 +97,7 @@ func (p *process) wantConflict(held *barrier) {
 	before := p.load(0)
 	claimed := p.holdAt(claimReturns)
 	held.release()
-	if err := claimed.wait(); !errors.Is(err, ferry.ErrConflict) {
+	if err := claimed.result(); !errors.Is(err, ferry.ErrConflict) {
 		p.t.blame(mClaim, "the stale relay's claim returned %v, want ErrConflict", err)
 	}
 	p.lane(0).wantBatch(mClaim, "after the stale relay's claim", before)

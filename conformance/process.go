@@ -187,9 +187,13 @@ func (p *process) pass(m moment, err error) error {
 	return err
 }
 
-// wait returns, once the relay is held, the error that it has in hand.
-func (b *barrier) wait() error {
+func (b *barrier) wait() {
 	b.t.await(mLease+", "+mReady+" or "+mClaim, "a relay is held "+string(b.at), b.reached)
+}
+
+// result returns, once the relay is held, the error that it has in hand.
+func (b *barrier) result() error {
+	b.wait()
 	return b.err
 }
 
