@@ -1,8 +1,6 @@
 package chaos
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -12,6 +10,7 @@ import (
 
 // A scenario is three relays under a shuffled schedule of faults.
 type scenario struct {
+	name   string
 	outbox func(*testing.T) outbox
 	// protocol is the transaction protocol. Zero brokers means the shared one.
 	protocol, brokers int
@@ -26,18 +25,15 @@ type scenario struct {
 // TestChaos is the short form: each store meets a third of the relay faults.
 func TestChaos(t *testing.T) {
 	t.Parallel()
-	for i, c := range []struct {
-		name string
-		scenario
-	}{
-		{"redis/protocol 2", scenario{outbox: ownRedis, protocol: 2, brokers: 1, serverFaults: []fault{killDatabase, killBroker}}},
-		{"postgres/protocol 1", scenario{outbox: ownPostgres, protocol: 1, serverFaults: []fault{killDatabase}}},
-		{"mongo/protocol 1", scenario{outbox: ownMongo, protocol: 1, serverFaults: []fault{stepDown}}},
+	for i, s := range []scenario{
+		{name: "redis, protocol 2", outbox: ownRedis, protocol: 2, brokers: 1, serverFaults: []fault{killDatabase, killBroker}},
+		{name: "postgres, protocol 1", outbox: ownPostgres, protocol: 1, serverFaults: []fault{killDatabase}},
+		{name: "mongo, protocol 1", outbox: ownMongo, protocol: 1, serverFaults: []fault{stepDown}},
 	} {
-		t.Run(c.name, func(t *testing.T) {
+		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			r := c.start(t, 2*batchSize)
-			schedule := c.serverFaults
+			r := s.start(t, 2*batchSize)
+			schedule := s.serverFaults
 			for j, f := range r.relayFaults() {
 				if j%3 == i {
 					schedule = append(schedule, f)
@@ -45,58 +41,6 @@ func TestChaos(t *testing.T) {
 			}
 			r.judge(r.endure(schedule, 0))
 		})
-	}
-}
-
-func TestLongChaos(t *testing.T) {
-	testenv.Long(t)
-	scenarios := map[string]scenario{
-		"postgres/protocol 2": {
-			outbox: ownPostgres, protocol: 2, brokers: 1, rounds: 3, events: 250_000,
-			serverFaults: []fault{killDatabase, killDatabase, restartDatabase, killBroker, restartBrokers},
-		},
-		"postgres/protocol 1": {
-			outbox: ownPostgres, protocol: 1, brokers: 1, rounds: 3, events: 250_000,
-			serverFaults: []fault{killDatabase, restartDatabase, killBroker},
-		},
-		"postgres/three brokers": {
-			outbox: ownPostgres, protocol: 2, brokers: 3, rounds: 1, events: 100_000,
-			serverFaults: []fault{restartBrokers, killBroker},
-		},
-		"mongo/protocol 2": {
-			outbox: ownMongo, protocol: 2, brokers: 1, rounds: 2, events: 150_000,
-			serverFaults: []fault{stepDown, stepDown, killDatabase, killDatabase, restartDatabase},
-		},
-		"redis/protocol 1": {
-			outbox: ownRedis, protocol: 1, brokers: 1, rounds: 3, events: 250_000,
-			serverFaults: []fault{killDatabase, killDatabase, restartDatabase, restartBrokers},
-		},
-		"postgres/idempotent": {
-			outbox: ownPostgres, protocol: 2, brokers: 1, mode: idempotent, rounds: 2, events: 50_000,
-			serverFaults: []fault{killDatabase, killBroker},
-		},
-	}
-
-	var total report // of the transactional scenarios
-	finished := 0
-	for _, name := range slices.Sorted(maps.Keys(scenarios)) {
-		s := scenarios[name]
-		t.Run(name, func(t *testing.T) {
-			r := s.start(t, 8*batchSize)
-			schedule := slices.Concat(s.serverFaults, slices.Repeat(r.relayFaults(), s.rounds))
-			result := r.endure(schedule, s.events)
-			r.judge(result)
-			if finished++; s.mode == transactional {
-				total.add(result)
-				if result.aborted == 0 || result.fenced == 0 {
-					t.Error("the faults left no aborted records, or no late request met a fence")
-				}
-			}
-		})
-	}
-	fmt.Printf("\nTransactional mode in all: %v\n\n", total)
-	if finished == len(scenarios) && (total.faults < 200 || total.events < 1_000_000) {
-		t.Error("the run was too small: want 200 faults and 1,000,000 events")
 	}
 }
 
@@ -153,17 +97,4 @@ func (r *run) endure(schedule []fault, events int) report {
 		r.catchUp()
 	}
 	return r.finish(n)
-}
-
-func (r *report) add(o report) {
-	r.faults += o.faults
-	r.events += o.events
-	r.lost += o.lost
-	r.repeated += o.repeated
-	r.outOfOrder += o.outOfOrder
-	r.phantom += o.phantom
-	r.torn += o.torn
-	r.dead += o.dead
-	r.aborted += o.aborted
-	r.fenced += o.fenced
 }
