@@ -1,7 +1,6 @@
 package mongo
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -58,7 +57,9 @@ func appendBytes(doc []byte, key string, b []byte) []byte {
 	return bsoncore.AppendBinaryElement(doc, key, bson.TypeBinaryGeneric, b)
 }
 
-var errDamaged = errors.New("a document among the events was not written by Ferry")
+func damaged(doc bson.Raw) error {
+	return fmt.Errorf("the event with _id %.80s was not written by Ferry; mend or delete it", doc.Lookup("_id"))
+}
 
 // decodeEvent reads what a query kept of a document. The result shares its
 // memory.
@@ -67,9 +68,12 @@ func decodeEvent(doc bson.Raw) (ferry.Letter, error) {
 	for rest := []byte(doc[4 : len(doc)-1]); len(rest) > 0; {
 		element, after, ok := bsoncore.ReadElement(rest)
 		if !ok || !decodeMember(&l, element) {
-			return l, fmt.Errorf("%w: see _id %v", errDamaged, doc.Lookup("_id"))
+			return l, damaged(doc)
 		}
 		rest = after
+	}
+	if l.Pos == 0 {
+		return l, damaged(doc)
 	}
 	return l, nil
 }

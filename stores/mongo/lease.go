@@ -27,43 +27,45 @@ func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error)
 	return live, failed("lease", s.meta.Name, err)
 }
 
+// lease checks the identity first: a relay that can no longer work must not
+// keep its share of the lanes.
 func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
+	stored, err := readIdentity(ctx, s.state)
+	if err != nil {
+		return nil, err
+	}
+	if err := storekit.CheckID(s.meta, stored.ID); err != nil {
+		return nil, err
+	}
 	if err := s.saveLease(ctx, l); err != nil {
 		return nil, err
 	}
-	docs, err := all[bson.Raw](ctx, func() (*driver.Cursor, error) {
+	docs, err := all[expiring](ctx, func() (*driver.Cursor, error) {
 		return s.state.Aggregate(ctx, bson.A{
-			bson.M{"$set": bson.M{"expired": isExpired}},
-			bson.M{"$match": bson.M{"$or": bson.A{bson.M{"_id": identityID}, bson.M{"relay": bson.M{"$exists": true}}, bson.M{"expired": true}}}},
+			bson.M{"$project": bson.M{"relay": 1, "state": 1, "expired": isExpired}},
+			bson.M{"$match": bson.M{"$or": bson.A{bson.M{"relay": bson.M{"$exists": true}}, bson.M{"expired": true}}}},
 		})
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkIdentity(docs); err != nil {
-		return nil, err
-	}
 	var live []ferry.Lease
-	var sweep bool
-	for _, raw := range docs {
-		var doc struct {
-			Relay   string `bson:"relay"`
-			State   []byte `bson:"state"`
-			Expired bool   `bson:"expired"`
-		}
-		if err := bson.Unmarshal(raw, &doc); err != nil {
-			return nil, err
-		}
-		if doc.Expired {
-			sweep = true
-		} else if doc.Relay != "" {
+	for _, doc := range docs {
+		if !doc.Expired {
 			live = append(live, ferry.Lease{Relay: doc.Relay, State: doc.State})
 		}
 	}
-	if sweep && l.Relay != "" {
+	if len(live) < len(docs) && l.Relay != "" {
 		_, err = s.state.DeleteMany(ctx, bson.M{"$expr": isExpired})
 	}
 	return live, err
+}
+
+// expiring is a lease, or the expired listing of a session.
+type expiring struct {
+	Relay   string `bson:"relay"`
+	State   []byte `bson:"state"`
+	Expired bool   `bson:"expired"`
 }
 
 func (s *Store) saveLease(ctx context.Context, l ferry.Lease) (err error) {
@@ -76,19 +78,4 @@ func (s *Store) saveLease(ctx context.Context, l ferry.Lease) (err error) {
 		_, err = s.state.UpdateByID(ctx, id, bson.A{bson.M{"$set": lease}}, options.UpdateOne().SetUpsert(true))
 	}
 	return err
-}
-
-// checkIdentity looks among docs for the identity that the Store was opened with.
-func (s *Store) checkIdentity(docs []bson.Raw) error {
-	for _, raw := range docs {
-		if id, _ := raw.Lookup("_id").StringValueOK(); id != identityID {
-			continue
-		}
-		stored, err := decodeIdentity(raw)
-		if err != nil {
-			return err
-		}
-		return storekit.CheckID(s.meta, stored.ID)
-	}
-	return errMissing
 }

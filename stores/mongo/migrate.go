@@ -40,18 +40,12 @@ func readIdentity(ctx context.Context, coll *driver.Collection) (identity, error
 	} else if err != nil {
 		return stored, err
 	}
-	return decodeIdentity(raw)
-}
-
-// decodeIdentity looks at the format first, since a later one may give the
-// other members new types.
-func decodeIdentity(raw bson.Raw) (identity, error) {
-	var stored identity
+	// The format comes first, since a later one may give the other members new types.
 	version, _ := raw.Lookup("format").AsInt64OK()
 	if err := storekit.CheckFormat(version, format); err != nil {
 		return stored, err
 	}
-	err := bson.Unmarshal(raw, &stored)
+	err = bson.Unmarshal(raw, &stored)
 	return stored, err
 }
 

@@ -74,7 +74,7 @@ func (s *Store) stats(ctx context.Context) ([]ferry.LaneStats, error) {
 
 // oldest returns the time of the first row in a lane's queue.
 func (s *Store) oldest(ctx context.Context, lane int) (time.Time, error) {
-	raw, err := s.events.FindOne(ctx, inQueue(lane), options.FindOne().SetHint(queueIndex).SetSort(byPosition).SetProjection(bson.M{"time": 1})).Raw()
+	raw, err := s.events.FindOne(ctx, inQueue(lane), options.FindOne().SetHint(queueIndex).SetSort(byPosition).SetProjection(bson.M{"time": 1, "pos": 1})).Raw()
 	if err != nil {
 		return time.Time{}, err
 	}

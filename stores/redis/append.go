@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -19,8 +20,8 @@ import (
 // with [ferry.ErrInvalid].
 //
 // An enqueue only adds commands to pipe: the server's verdict is the error of
-// its Exec. go-redis does not send such a transaction a second time when the
-// reply is lost, which would repeat the events.
+// its Exec. If the reply to that is lost, the transaction may or may not have
+// been executed; go-redis does not send it again.
 func (s *Store) Tx(pipe driver.Pipeliner) ferry.Appender { return txAppender{s, pipe} }
 
 // NoTx returns an appender that commits each enqueue by itself, all or nothing.
@@ -52,8 +53,8 @@ func (a autoAppender) Meta() ferry.Meta { return a.store.meta }
 
 func (a autoAppender) Append(ctx context.Context, rows []ferry.Row) error {
 	s := a.store
-	if _, err := s.db.TxPipelined(ctx, func(pipe driver.Pipeliner) error { return s.push(ctx, pipe, rows) }); err != nil {
-		return failed("append to", s.meta.Name, err)
+	if cmds, err := s.db.TxPipelined(ctx, func(pipe driver.Pipeliner) error { return s.push(ctx, pipe, rows) }); err != nil {
+		return failed("append to", s.meta.Name, firstFailure(cmds, err))
 	}
 	s.announce()
 	return nil
@@ -78,18 +79,30 @@ func (s *Store) push(ctx context.Context, pipe driver.Pipeliner, rows []ferry.Ro
 	}
 	cmds := make([]driver.Cmder, 0, len(byLane))
 	for _, args := range byLane {
-		cmds = append(cmds, sentOnce{driver.NewIntCmd(ctx, args...)})
+		cmds = append(cmds, driver.NewIntCmd(ctx, args...))
 	}
 	return pipe.BatchProcess(ctx, cmds...)
 }
 
-// sentOnce is a command that stops go-redis from sending its pipeline again.
-type sentOnce struct{ *driver.IntCmd }
-
-func (sentOnce) NoRetry() bool { return true }
+// firstFailure returns the cause of a transaction's error: the refusal behind
+// an EXECABORT, and not a command that only found no value.
+func firstFailure(cmds []driver.Cmder, err error) error {
+	if !errors.Is(err, driver.Nil) && !driver.IsExecAbortError(err) {
+		return err
+	}
+	for _, cmd := range cmds {
+		if err := cmd.Err(); err != nil && !errors.Is(err, driver.Nil) && !driver.IsExecAbortError(err) {
+			return fmt.Errorf("%s: %w", cmd.Name(), err)
+		}
+	}
+	if errors.Is(err, driver.Nil) {
+		return nil
+	}
+	return err
+}
 
 var (
-	plainExecutor = regexp.MustCompile(`\)\.Pipeline\.func\d+$`)
+	plainExecutor = regexp.MustCompile(`\.(Pipeline\.func\d+|processPipelineHook-fm)$`)
 	executors     sync.Map // from a function's address to whether it is a plainExecutor
 )
 

@@ -44,10 +44,7 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 	positions := withRun(loose, head, len(r.values)-len(loose))
 	claimed.Rows = make([]ferry.Row, len(positions))
 	for i, pos := range positions {
-		row, err := decodeRecord(r.text(), false)
-		if err != nil {
-			return claimed, fmt.Errorf("position %d: %w", pos, err)
-		}
+		row := decodeRecord(r.text(), false)
 		row.Lane, row.Pos = c.Lane, pos
 		claimed.Rows[i] = row
 	}

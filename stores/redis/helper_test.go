@@ -2,20 +2,17 @@ package redis_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	driver "github.com/redis/go-redis/v9"
 
+	"github.com/ferry-outbox/ferry-go/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/internal/testenv"
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = storetest.Check
 
 func closing[C driver.UniversalClient](t *testing.T, db C) C {
 	t.Cleanup(func() { _ = db.Close() })
@@ -77,4 +74,47 @@ func createInbox(t *testing.T, db driver.UniversalClient, name string) *redis.In
 	inbox, err := redis.OpenInbox(t.Context(), db, name, redis.InboxConfig{})
 	check(t, err)
 	return inbox
+}
+
+// newOutbox returns an outbox of one lane, and a key in its hash slot.
+func newOutbox(t *testing.T, db driver.UniversalClient) (store *redis.Store, key string) {
+	t.Helper()
+	name := newName(t, db)
+	return create(t, db, name, redis.Config{Lanes: 1}), "{" + name + "}:balance"
+}
+
+// private returns a client of a server that the test may change, and an outbox
+// of one lane on it.
+func private(t *testing.T, args ...string) (*testenv.Database, *driver.Client, *redis.Store) {
+	t.Helper()
+	server := testenv.StartRedis(t, args...)
+	db := connect(t, server.URL)
+	return server, db, create(t, db, "orders", redis.Config{Lanes: 1})
+}
+
+// everywhere runs a test on each kind of deployment.
+func everywhere(t *testing.T, test func(*testing.T, driver.UniversalClient)) {
+	t.Run("Single", func(t *testing.T) { test(t, single(t)) })
+	t.Run("Sentinel", func(t *testing.T) { test(t, sentinel(t)) })
+	t.Run("Cluster", func(t *testing.T) { test(t, cluster(t)) })
+}
+
+// deposit queues a business write and its event.
+func deposit(ctx context.Context, store *redis.Store, pipe driver.Pipeliner, key, id string) error {
+	pipe.Incr(ctx, key)
+	return store.Tx(pipe).Append(ctx, storetest.Rows(id))
+}
+
+// commitDeposit runs deposit in a transaction.
+func commitDeposit(t *testing.T, db driver.Cmdable, store *redis.Store, key, id string) error {
+	_, err := db.TxPipelined(t.Context(), func(pipe driver.Pipeliner) error { return deposit(t.Context(), store, pipe, key, id) })
+	return err
+}
+
+// wantValue takes a missing key for the empty string.
+func wantValue(t *testing.T, db driver.Cmdable, key, want string) {
+	t.Helper()
+	if got, err := db.Get(t.Context(), key).Result(); got != want || err != nil && !errors.Is(err, driver.Nil) {
+		t.Fatalf("%s is %q (%v), want %q", key, got, err, want)
+	}
 }

@@ -117,10 +117,7 @@ func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, d
 		}
 
 		pipe := tx.TxPipeline()
-		record := sentOnce{driver.NewIntCmd(ctx, "zadd", in.idsKey(), now.Val().UnixMicro(), id)}
-		if err := pipe.Process(ctx, record); err != nil {
-			return err
-		}
+		record := pipe.ZAdd(ctx, in.idsKey(), driver.Z{Score: float64(now.Val().UnixMicro()), Member: id})
 		pipe.Set(ctx, guard, "", 0)
 		pipe.Del(ctx, guard)
 		if !fill(tx, pipe) {
@@ -134,23 +131,6 @@ func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, d
 		return firstFailure(cmds, err)
 	}, guard)
 	return ran, err
-}
-
-// firstFailure is the error of a transaction, which a command that only found
-// no value does not count as.
-func firstFailure(cmds []driver.Cmder, err error) error {
-	if !errors.Is(err, driver.Nil) && !driver.IsExecAbortError(err) {
-		return err
-	}
-	for _, cmd := range cmds {
-		if err := cmd.Err(); err != nil && !errors.Is(err, driver.Nil) && !driver.IsExecAbortError(err) {
-			return fmt.Errorf("%s: %w", cmd.Name(), err)
-		}
-	}
-	if errors.Is(err, driver.Nil) {
-		return nil
-	}
-	return err
 }
 
 // explain adds the likely cause to Redis Cluster's refusals.

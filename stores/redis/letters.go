@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -27,11 +26,11 @@ func (s *Store) letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 		stoppedEarly := r.number() == 1
 		for r.more() {
 			q.After = uint64(r.number())
-			cause, causeErr := decodeCause(r.text())
-			row, rowErr := decodeRecord(r.text(), q.Brief)
-			if err := errors.Join(causeErr, rowErr); err != nil {
-				return nil, fmt.Errorf("position %d: %w", q.After, err)
+			cause, err := decodeCause(r.text())
+			if err != nil {
+				return nil, fmt.Errorf("the cause at position %d: %w", q.After, err)
 			}
+			row := decodeRecord(r.text(), q.Brief)
 			row.Lane, row.Pos = q.Lane, q.After
 			letters = append(letters, ferry.Letter{Row: row, Cause: cause})
 		}

@@ -18,7 +18,7 @@ import (
 //	payload     key, value and headers
 const recordHeader = 8 + 4 + 8
 
-var errDamaged = errors.New("a stored record was not written by Ferry")
+var errDamaged = errors.New("it was not written by Ferry")
 
 func encodeRecord(row ferry.Row) []byte {
 	const lengths = 16
@@ -43,18 +43,32 @@ func appendLabel(b []byte, label string) []byte {
 
 // decodeRecord returns a row without lane and position. If brief is set, the
 // record need not have its payload.
-func decodeRecord(record string, brief bool) (ferry.Row, error) {
+//
+// A damaged record becomes the value of a row without headers, which a relay
+// makes a dead letter. Nobody could safely take it out of a list by hand.
+func decodeRecord(record string, brief bool) ferry.Row {
 	var row ferry.Row
-	d := decoder{rest: []byte(record)}
+	d := decoder{text: record}
 	row.Group = int64(d.fixed(8))
 	d.fixed(4)
 	row.Time = d.time()
 	row.ID, row.Type, row.Topic = d.label(), d.label(), d.label()
 	key, value, headers := d.uvarint(), d.uvarint(), d.uvarint()
 	if !brief {
-		row.Key, row.Value, row.Headers = d.part(key), d.part(value), d.part(headers)
+		payload := []byte(d.text)
+		part := func(length uint64) (b []byte) {
+			if length > 0 {
+				n := len(d.take(length - 1))
+				b, payload = payload[:n:n], payload[n:]
+			}
+			return b
+		}
+		row.Key, row.Value, row.Headers = part(key), part(value), part(headers)
 	}
-	return row, d.err
+	if d.err != nil {
+		return ferry.Row{ID: "damaged", Value: []byte(record)}
+	}
+	return row
 }
 
 // A cause is two bytes that scripts read (dead, holds), the time as in a
@@ -73,7 +87,7 @@ func encodeCause(c ferry.Cause) []byte {
 
 func decodeCause(text string) (ferry.Cause, error) {
 	var c ferry.Cause
-	d := decoder{rest: []byte(text)}
+	d := decoder{text: text}
 	d.fixed(1)
 	c.Holds = d.fixed(1) == 1
 	c.At = d.time()
@@ -81,47 +95,40 @@ func decodeCause(text string) (ferry.Cause, error) {
 	return c, d.err
 }
 
-// A decoder reads from the front of rest. Past the end it sets err and returns
+// A decoder reads from the front of text. Past the end it sets err and returns
 // zeros.
 type decoder struct {
-	rest []byte
+	text string
 	err  error
 }
 
-func (d *decoder) take(n uint64) []byte {
-	if n > uint64(len(d.rest)) {
+func (d *decoder) take(n uint64) string {
+	if n > uint64(len(d.text)) {
 		d.err = errDamaged
-		return nil
+		return ""
 	}
-	taken := d.rest[:n:n]
-	d.rest = d.rest[n:]
+	taken := d.text[:n]
+	d.text = d.text[n:]
 	return taken
 }
 
 func (d *decoder) fixed(size uint64) (n uint64) {
-	for _, b := range d.take(size) {
+	for _, b := range []byte(d.take(size)) {
 		n = n<<8 | uint64(b)
 	}
 	return n
 }
 
 func (d *decoder) uvarint() uint64 {
-	n, size := binary.Uvarint(d.rest)
+	n, size := binary.Uvarint([]byte(d.text[:min(len(d.text), binary.MaxVarintLen64)]))
 	if size <= 0 {
 		d.err = errDamaged
 		return 0
 	}
-	d.rest = d.rest[size:]
+	d.text = d.text[size:]
 	return n
 }
 
 func (d *decoder) time() time.Time { return time.UnixMilli(int64(d.fixed(8))).UTC() }
 
-func (d *decoder) label() string { return string(d.take(d.uvarint())) }
-
-func (d *decoder) part(length uint64) []byte {
-	if length == 0 {
-		return nil
-	}
-	return d.take(length - 1)
-}
+func (d *decoder) label() string { return d.take(d.uvarint()) }

@@ -26,8 +26,8 @@ const (
 )
 
 var (
-	claimScript   = load(writes, "lane", "claim")
-	resolveScript = load(writes, "lane", "resolve")
+	claimScript   = load(writes, "lane", "rights", "claim")
+	resolveScript = load(writes, "lane", "rights", "resolve")
 	loadScript    = load(reads, "lane", "load")
 	lettersScript = load(reads, "lane", "letters")
 	statsScript   = load(reads, "lane", "stats")

@@ -45,7 +45,6 @@ func (s *Store) laneStats(ctx context.Context, lane int) (ferry.LaneStats, error
 	if pending == 0 || r.err != nil {
 		return stats, r.err
 	}
-	first, err := decodeRecord(r.text(), true)
-	stats.Oldest = first.Time
-	return stats, err
+	stats.Oldest = decodeRecord(r.text(), true).Time
+	return stats, r.err
 }

@@ -17,13 +17,6 @@ if (open[1] or '') ~= prev then
 end
 local head = tonumber(open[2]) or 0
 
-local function drop(count)
-  if count > 0 then
-    redis.call('LTRIM', queue, count, -1)
-    head = head + count
-  end
-end
-
 -- Moves the list's records up to a position into `front`.
 local function loosen(last)
   while head < last do
@@ -58,7 +51,13 @@ if landed then
     redis.call('ZREM', front, pos)
     redis.call('HDEL', rows, pos)
   end
-  drop(tonumber(open[4]) or 0)
+  local run = tonumber(open[4]) or 0
+  if run > 0 then
+    redis.call('LTRIM', queue, run, -1)
+    head = head + run
+    -- Whatever fails below, a repeat of this claim must not trim again.
+    redis.call('HSET', state, 'head', head, 'run', 0)
+  end
 end
 for i = 9, 8 + 2 * burials, 2 do
   setAside(tonumber(ARGV[i]), ARGV[i + 1])
@@ -68,7 +67,7 @@ for i = 9 + 2 * burials, #ARGV do
 end
 
 local holding = redis.call('EXISTS', holds) == 1
-local firstHold = { ['\0\0\0\0\0\0\0\0'] = math.huge }
+local firstHold = { [noGroup] = math.huge }
 
 local function isHeld(group, pos)
   if not firstHold[group] then

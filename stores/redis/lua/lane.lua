@@ -14,12 +14,15 @@ local causes = KEYS[6] -- hash: a letter's position to its group and cause
 local holds = KEYS[7] -- sorted set, by name: group and position of each letter that holds
 
 -- A group has 64 bits and a Lua number only 53, so it stays a string.
+local noGroup = '\0\0\0\0\0\0\0\0'
+
+-- Redis does not undo a script that fails, so these two accept a damaged record.
 local function groupOf(record)
-  return string.sub(record, 1, 8)
+  return #record < 8 and noGroup or string.sub(record, 1, 8)
 end
 
 local function sizeOf(record)
-  return (struct.unpack('>I4', record, 9))
+  return #record < 12 and 0 or (struct.unpack('>I4', record, 9))
 end
 
 local function isDead(cause)

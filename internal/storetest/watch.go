@@ -1,0 +1,28 @@
+package storetest
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+)
+
+// Watch watches s until the test ends. It waits for the wake-up with which a
+// store reports that it listens, and returns the count of wake-ups.
+func Watch(t testing.TB, s Store) *atomic.Int64 {
+	t.Helper()
+	wakes, done := new(atomic.Int64), make(chan error)
+	go func() { done <- s.Watch(t.Context(), func() { wakes.Add(1) }) }()
+	t.Cleanup(func() { WantError(t, <-done, t.Context().Err(), "") })
+	testenv.Eventually(t, "the store listens", func() bool { return wakes.Load() > 0 })
+	return wakes
+}
+
+// WantWake ends the test unless the count that [Watch] returned rises after fn
+// is called.
+func WantWake(t testing.TB, wakes *atomic.Int64, fn func()) {
+	t.Helper()
+	before := wakes.Load()
+	fn()
+	testenv.Eventually(t, "a wake-up", func() bool { return wakes.Load() > before })
+}

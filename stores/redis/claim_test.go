@@ -1,0 +1,136 @@
+package redis_test
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	driver "github.com/redis/go-redis/v9"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/storetest"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/redis"
+)
+
+// commandsOf returns what the server runs during fn, inside scripts too. The
+// server must log every command as slow.
+func commandsOf(t *testing.T, db *driver.Client, fn func()) (commands [][]string) {
+	t.Helper()
+	check(t, db.SlowLogReset(t.Context()).Err())
+	fn()
+	entries, err := db.SlowLogGet(t.Context(), -1).Result()
+	check(t, err)
+	for _, entry := range slices.Backward(entries) {
+		commands = append(commands, entry.Args)
+	}
+	return commands
+}
+
+var logEverything = []string{"--slowlog-log-slower-than", "0", "--slowlog-max-len", "100000"}
+
+func TestClaimsWorkDoesNotGrowWithTheBacklog(t *testing.T) {
+	_, db, _ := private(t, logEverything...)
+	work := func(backlog int, held bool) (commands, rowsRead int) {
+		check(t, db.FlushAll(t.Context()).Err())
+		store := create(t, db, "orders", redis.Config{Lanes: 1})
+		storetest.Add(t, store, make([]string, backlog)...)
+		if first := storetest.Claim(t, store, ferry.Claim{MaxRows: 100}).Rows[0]; held {
+			storetest.Bury(t, store, first)
+		}
+		for _, args := range commandsOf(t, db, func() { storetest.Claim(t, store, ferry.Claim{Landed: true, MaxRows: 100}) }) {
+			if args[0] == "LRANGE" {
+				from, _ := strconv.Atoi(args[2])
+				to, _ := strconv.Atoi(args[3])
+				rowsRead += (to+backlog)%backlog - from + 1
+			}
+			if args[0] == strings.ToUpper(args[0]) { // a script's
+				commands++
+			}
+		}
+		return commands, rowsRead
+	}
+	for _, held := range []bool{false, true} {
+		few, _ := work(500, held)
+		if many, rows := work(50_000, held); many != few || rows != 100 {
+			t.Errorf("held %t: a claim of 100 read %d rows in %d commands; with a short backlog it took %d", held, rows, many, few)
+		}
+	}
+}
+
+func TestIdleRelayWritesOnlyItsLease(t *testing.T) {
+	_, db, store := private(t, logEverything...)
+	storetest.Add(t, store, "a")
+	var sink storetest.Sink
+	sink.Run(t, store, ferry.RelayConfig{Poll: 10 * time.Millisecond})
+	sink.Await(t, "a")
+	awaitSettled(t, store)
+
+	polls := 0
+	for _, args := range commandsOf(t, db, func() {
+		start := db.SlowLogLen(t.Context()).Val()
+		testenv.Eventually(t, "the relay polls", func() bool {
+			entries := db.SlowLogGet(t.Context(), -1).Val()
+			return int64(len(slices.DeleteFunc(entries, func(e driver.SlowLog) bool { return e.Args[0] != "EXISTS" }))) > start+10
+		})
+	}) {
+		if args[0] == "EXISTS" {
+			polls++
+		} else if slices.Contains([]string{"HSET", "HDEL", "LTRIM", "ZADD", "ZREM"}, args[0]) && !strings.HasSuffix(args[1], ":leases") {
+			t.Errorf("after %d polls, the idle relay ran %q", polls, args)
+		}
+	}
+}
+
+func awaitSettled(t *testing.T, store *redis.Store) {
+	t.Helper()
+	testenv.Eventually(t, "the last batch is settled", func() bool {
+		ready, err := store.Ready(t.Context())
+		return err == nil && len(ready) == 0
+	})
+}
+
+func TestDamagedRecordBecomesADeadLetter(t *testing.T) {
+	ctx, db := t.Context(), single(t)
+	store, _ := newOutbox(t, db)
+	name, junk := store.Meta().Name, []string{"", "short", "a longer text that no writer of Ferry would push"}
+	storetest.Add(t, store, "a")
+	check(t, db.RPush(ctx, "ferry:{"+name+"}:"+name+":0:queue", junk).Err())
+	storetest.Add(t, store, "b")
+
+	var sink storetest.Sink
+	sink.Drain(t, store)
+	sink.Await(t, "a", "b")
+	var kept []string
+	for letter, err := range ferry.ListLetters(ctx, store, ferry.Selection{IDs: []string{"damaged"}}) {
+		check(t, err)
+		kept = append(kept, string(letter.Value))
+	}
+	if !slices.Equal(kept, junk) {
+		t.Errorf("the letters hold %q, want %q", kept, junk)
+	}
+}
+
+func TestClaimThatFailsHalfWayLosesNothing(t *testing.T) {
+	const front = "ferry:{orders}:orders:0:front"
+	ctx := t.Context()
+	_, db, store := private(t)
+	storetest.Add(t, store, "a", "b", "c")
+	storetest.Claim(t, store, ferry.Claim{MaxRows: 1})
+
+	check(t, db.Set(ctx, front, "not a sorted set", 0).Err())
+	_, err := store.Claim(ctx, storetest.Following(t, store, ferry.Claim{Landed: true, MaxRows: 1}))
+	storetest.WantError(t, err, nil, "WRONGTYPE")
+	check(t, db.Del(ctx, front).Err())
+	b := storetest.WantNext(t, store, "b", "c")[0]
+
+	check(t, db.ACLSetUser(ctx, "default", "-zadd").Err())
+	_, err = store.Claim(ctx, storetest.Following(t, store, ferry.Claim{Bury: []ferry.Burial{{Pos: b.Pos}}}))
+	storetest.WantError(t, err, nil, "may not run ZADD")
+	check(t, db.ACLSetUser(ctx, "default", "+zadd").Err())
+	var sink storetest.Sink
+	sink.Drain(t, store)
+	sink.Await(t, "b", "c")
+}
