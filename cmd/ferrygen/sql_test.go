@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/ferrytest"
+	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
+)
+
+// layout lists a schema's events table, with its views, indexes and constraints.
+const layout = `
+SELECT format('%s %s %s %s', c.relname, a.attname, format_type(a.atttypid, NULL), a.attnotnull)
+FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0
+WHERE c.relnamespace = $1::text::regnamespace AND c.relname LIKE 'shop\_events%' AND c.relname <> 'shop_events_pkey'
+UNION ALL
+SELECT conname || replace(pg_get_constraintdef(oid), ' NOT VALID', '') FROM pg_constraint
+WHERE connamespace = $1::text::regnamespace AND contype = 'c'
+ORDER BY 1`
+
+func TestMigrationsLeadToTheSchemaAndKeepPendingEvents(t *testing.T) {
+	t.Parallel()
+	ctx, name := t.Context(), testenv.Name(t)
+	p := newProject(t, evolving)
+	db, err := pgxpool.New(ctx, testenv.PostgresURL(t))
+	p.must(err)
+	defer db.Close()
+	exec := func(sql string) {
+		t.Helper()
+		_, err := db.Exec(context.WithoutCancel(ctx), sql)
+		p.must(err)
+	}
+	describe := func(schema string) []string {
+		rows, _ := db.Query(ctx, layout, schema)
+		lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		p.must(err)
+		return lines
+	}
+	defer exec("DROP SCHEMA IF EXISTS " + name + ", " + name + "_want CASCADE")
+
+	cfg := postgres.Config{Schema: name, Migrations: os.DirFS(p.path("shoppg/migrations"))}
+	p.generate()
+	p.must(postgres.Migrate(ctx, db, "shop", cfg))
+	store, err := postgres.Open(ctx, db, "shop", cfg)
+	p.must(err)
+	const payload = `{"id":"o-1","count":7}`
+	p.must(store.NoTx().Append(ctx, []ferry.Row{{
+		ID: "e-1", Type: "Placed", Topic: "orders", Value: []byte(payload), Headers: []byte{1},
+		Fields: ferry.Fields{Names: []string{"id", "count"}, JSON: []byte(payload)},
+	}}))
+
+	for _, step := range []struct{ old, replacement, count string }{
+		{`"count"'`, `"count" ferry:",index"'` + "\nPaid bool", "7"},
+		{"type Item", "//ferry:event topic=t\ntype Lost struct{ N uint64 'json:\"count\"' }\n\ntype Item", "7"},
+		{"Paid bool", "", "7"},
+		{"//ferry:event topic=t\n", "", "7"},
+		{"Count int32", "Count string", "null"},
+		{` ferry:",index"`, ` ferry:"amount"`, "null"},
+	} {
+		p.edit("events.go", step.old, step.replacement)
+		p.generate("--force")
+		p.must(postgres.Migrate(ctx, db, "shop", cfg))
+
+		exec(strings.ReplaceAll("DROP SCHEMA IF EXISTS @ CASCADE; CREATE SCHEMA @; SET LOCAL search_path = @;\n", "@", name+"_want") + p.read("shoppg/schema.sql"))
+		if got, want := describe(name), describe(name+"_want"); len(got) < 20 || !slices.Equal(got, want) {
+			t.Fatalf("after %q the migrations have built\n%s\nand schema.sql says\n%s", step.replacement, strings.Join(got, "\n"), strings.Join(want, "\n"))
+		}
+		var count string
+		p.must(db.QueryRow(ctx, "SELECT coalesce(count::text, 'null') FROM "+name+".shop_events").Scan(&count))
+		if count != step.count {
+			t.Errorf("after %q the pending row's count is %s, want %s", step.replacement, count, step.count)
+		}
+	}
+	if pending := ferrytest.Messages(t, store); len(pending) != 1 || string(pending[0].Value) != payload {
+		t.Errorf("pending: %v", pending)
+	}
+}
+
+func TestSqlcReadsTheSchema(t *testing.T) {
+	t.Parallel()
+	built, _ := filepath.Abs("../../.bin/sqlc")
+	sqlc, err := exec.LookPath(built)
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skip("sqlc is missing; make tools builds it")
+	}
+	p := project{T: t, dir: t.TempDir()}
+	p.must(err)
+	p.write("schema.sql", project{T: t, dir: "testdata/golden"}.read("shoppg/schema.sql"))
+	p.write("query.sql", "-- name: Backlog :many\nSELECT ferry_id, at, coupon FROM shop_events_order_placed WHERE order_id = $1;\n")
+	p.write("sqlc.yaml", `{version: "2", sql: [{engine: postgresql, schema: schema.sql, queries: query.sql, gen: {go: {package: db, out: db, sql_package: pgx/v5}}}]}`)
+	if out, err := exec.CommandContext(t.Context(), sqlc, "generate", "-f", p.path("sqlc.yaml")).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	p.expect(strings.Join(strings.Fields(p.read("db/query.sql.go")), " "), "orderID pgtype.Text", "FerryID string", "At pgtype.Timestamptz")
+}
