@@ -36,7 +36,7 @@ func with(spec system.Spec, change func(*system.Spec)) system.Spec {
 }
 
 func newArm(name string, spec system.Spec, measure procedure, warmUps ...procedure) *arm {
-	return &arm{name, spec, measure, warmUps}
+	return &arm{name: name, spec: spec, measure: measure, warmUps: warmUps}
 }
 
 // catalog lists the scenarios in the order in which they run. The kills come
@@ -51,7 +51,7 @@ func catalog() []scenario {
 		},
 		enqueues(),
 		hardships(),
-		[]scenario{idling(), takeovers(), repeatsUnderKills()},
+		[]scenario{idling(), takeovers(), encoding(), recovery(), repeatsUnderKills()},
 	)
 }
 
@@ -200,6 +200,28 @@ func takeovers() scenario {
 	return scenario{name: "takeover", group: operations, checks: []check{
 		compare("takeover after a clean stop", longestDelay, stopped, report.Below(1)),
 		compare(fmt.Sprintf("takeover after a kill, lease %v", lease), longestDelay, killed, report.AtMost(lease.Seconds()+2)),
+	}}
+}
+
+const library = "Generated code and folds"
+
+func encoding() scenario {
+	benchmark := func(name, pattern string) *arm {
+		return goBenchmark(name, "./internal/gen/corpus", pattern, "200ms", map[string]metric{"ns/op": callTime, "allocs/op": allocations})
+	}
+	encoder, decoder := benchmark("generated encoder", "Encode/generated"), benchmark("generated decoder", "Decode/generated")
+	return scenario{name: "codec", group: library, checks: []check{
+		compare("generated encoder", callTime, encoder, report.AtMost(0.5), benchmark("json.Marshal", "Encode/encoding-json")),
+		compare("its allocations, into a reused buffer", allocations, encoder, report.AtMost(0)),
+		compare("generated decoder", callTime, decoder, noTarget, benchmark("json.Unmarshal", "Decode/encoding-json")),
+	}}
+}
+
+func recovery() scenario {
+	fold := goBenchmark("fold recovery", "./ferry/flow", "Recovery/keys=1000000", "1x", map[string]metric{"ns/key": timePerKey, "heap-B/key": heapPerKey})
+	return scenario{name: "recovery", group: library, checks: []check{
+		compare("recovery of a fold's partition with 1,000,000 keys", timePerKey, fold, noTarget),
+		compare("its live heap", heapPerKey, fold, noTarget),
 	}}
 }
 

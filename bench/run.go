@@ -143,6 +143,9 @@ func (r *runner) note(a *arm, label string, began time.Time, found figures, err 
 var nonWord = regexp.MustCompile(`\W+`)
 
 func (r *runner) newTrial(ctx context.Context, a *arm) (*trial, error) {
+	if a.standalone {
+		return &trial{}, nil
+	}
 	spec := a.spec
 	if r.profiles != "" && spec.Kind == system.Ferry {
 		spec.Profile = filepath.Join(r.profiles, nonWord.ReplaceAllString(strings.ToLower(a.name), "-"))

@@ -25,6 +25,9 @@ type arm struct {
 
 	// warmUps are run once before the first round, for the sake of the JVMs.
 	warmUps []procedure
+
+	// standalone arms get a trial with no outbox.
+	standalone bool
 }
 
 // A check is a row of the table: a figure of one arm, and perhaps its ratio to

@@ -24,7 +24,10 @@ func (t *trial) run(ctx context.Context, p procedure) (figures, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel() // ends the consumer
 	found, err := p(ctx, t)
-	return found, errors.Join(err, t.Close(ctx))
+	if t.Outbox != nil {
+		err = errors.Join(err, t.Close(ctx))
+	}
+	return found, err
 }
 
 func (t *trial) scaled(n int) int { return max(1, int(float64(n)*t.scale)) }

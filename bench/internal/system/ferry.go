@@ -2,14 +2,13 @@ package system
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"os"
-	"testing/fstest"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ferry-outbox/ferry-go/bench/internal/workload"
+	"github.com/ferry-outbox/ferry-go/bench/internal/workload/orderspg"
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
@@ -19,7 +18,7 @@ import (
 )
 
 // ferryOutbox is the name of Ferry's outbox within its schema, database or hash tag.
-const ferryOutbox = "orders"
+const ferryOutbox = orderspg.Name
 
 // Two of Ferry's tables in PostgreSQL, without their schema.
 const (
@@ -35,7 +34,7 @@ type ferryStore interface {
 func (s Spec) postgresConfig() postgres.Config {
 	cfg := postgres.Config{Schema: s.Name, Lanes: s.Lanes, NoNotify: s.NoNotify}
 	if s.Typed {
-		cfg.Migrations = fstest.MapFS{"0001_order.sql": {Data: []byte(`ALTER TABLE orders_events ADD seq bigint, ADD customer text, ADD note text`)}}
+		return orderspg.Config(cfg)
 	}
 	return cfg
 }
@@ -68,15 +67,12 @@ func (o *Outbox) createFerry(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	route := ferry.Route[workload.Order]{Topic: o.Name, Key: func(o workload.Order) string { return o.Customer }}
+	encoding, route := codec.JSON[workload.Order](), ferry.Route[workload.Order]{Key: func(o workload.Order) string { return o.Customer }}
 	if o.Typed {
-		names := []string{"seq", "customer", "note"}
-		route.Fields = func(o workload.Order) (ferry.Fields, error) {
-			b, err := json.Marshal(o)
-			return ferry.Fields{Names: names, JSON: b}, err
-		}
+		encoding, route = workload.OrderCodec(), workload.OrderRoute()
 	}
-	events := ferry.New(store, codec.JSON[workload.Order](), route)
+	route.Topic = o.Name
+	events := ferry.New(store, encoding, route)
 	if pg, ok := store.(*postgres.Store); ok {
 		o.Insert = func(ctx context.Context, tx pgx.Tx, orders []workload.Order) error {
 			return events.Enqueue(ctx, pg.Tx(tx), orders...)

@@ -55,8 +55,8 @@ type Spec struct {
 	// Idempotent turns Kafka transactions off, for Ferry and a direct produce.
 	Idempotent bool
 
-	// NoNotify turns Ferry's wake-ups off, and Typed gives its table a column
-	// for each field.
+	// NoNotify turns Ferry's wake-ups off, and Typed uses what ferrygen
+	// wrote: a column for each field, and the encoder.
 	NoNotify, Typed bool
 
 	// Profile, if set, starts the paths of the relay's CPU and allocation profiles.

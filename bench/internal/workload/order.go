@@ -8,6 +8,8 @@ import (
 	"strconv"
 )
 
+//go:generate go -C ../../.. run ./cmd/ferrygen --outbox orders --store postgres bench/internal/workload
+
 const (
 	// Size is the length of every event in JSON.
 	Size = 256
@@ -18,6 +20,8 @@ const (
 
 // An Order is the event. It follows from its number alone, so a consumer can
 // check it byte for byte.
+//
+//ferry:event topic=orders key=Customer
 type Order struct {
 	Seq      int64  `json:"seq"`
 	Customer string `json:"customer"`

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestOnlyAFullRunRewritesThePage(t *testing.T) {
+	for args, want := range map[string]string{
+		"": defaultPage, "-runs 5": defaultPage, "-scale 0.1 -page x.md": "x.md",
+		"-runs 2": "", "-scale 0.5": "", "-scenarios drain": "", "-systems ferry": "",
+	} {
+		if opts, err := parseOptions(strings.Fields(args)); err != nil || opts.page != want {
+			t.Errorf("%q would write %q (error %v), want %q", args, opts.page, err, want)
+		}
+	}
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	for args, want := range map[string]string{
+		"-scenarios drain,drian": `"drian"`, "-systems kafka": `"kafka"`, "-runs 0": "-runs", "-scale NaN": "-scale", "drain": "-scenarios",
+	} {
+		if _, err := parseOptions(strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v, want a mention of %s", args, err, want)
+		}
+	}
+}
+
+func TestThePageHasItsMarkers(t *testing.T) {
+	if _, err := splicePage(defaultPage, ""); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAGroupMeasuresEachChosenArmOnce(t *testing.T) {
+	opts, err := parseOptions([]string{"-scenarios", "hotkey,drain", "-systems", "ferry,bare"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var names []string
+	for _, group := range merge(opts.scenarios) {
+		for _, a := range group.arms(opts.systems) {
+			names = append(names, a.name)
+		}
+	}
+	if want := []string{"Ferry, batch 1,000", "1 bare loop", "8 bare loops", "Ferry, one key"}; !slices.Equal(names, want) {
+		t.Errorf("got %q, want %q", names, want)
+	}
+}
+
+func TestAFailedArmSpoilsOnlyItsOwnRows(t *testing.T) {
+	sound, broken, unchosen := &arm{name: "sound"}, &arm{name: "broken"}, &arm{name: "unchosen"}
+	r := &runner{results: results{}}
+	r.keep(sound, figures{drainRate: 1})
+	r.keep(broken, figures{drainRate: 2})
+	r.keep(broken, r.note(broken, "run 2", time.Now(), figures{drainRate: 3}, errors.New("lost an event")))
+	r.keep(broken, r.try(t.Context(), broken, nil, "run 3"))
+
+	rows := r.results.rows([]check{
+		compare("alone", drainRate, sound, noTarget),
+		compare("against the broken", drainRate, sound, noTarget, broken),
+		compare("against the unchosen", drainRate, sound, noTarget, unchosen),
+	})
+	if len(rows) != 2 || len(rows[0].Runs) != 1 || len(rows[1].Against[0].Runs) != 0 || len(r.failures) != 1 {
+		t.Errorf("got the rows %v and the failures %q", rows, r.failures)
+	}
+}
+
+func TestGoBenchmarkOutputIsReadByUnit(t *testing.T) {
+	units := map[string]metric{"ns/op": callTime, "allocs/op": allocations}
+	found, err := parseBenchmark("goos: linux\nBenchmarkEncode/generated-2  \t 5000\t 412.5 ns/op\t 16 B/op\t 1 allocs/op\nPASS\n", units)
+	if err != nil || found[callTime] != 412.5 || found[allocations] != 1 {
+		t.Errorf("got %v, %v", found, err)
+	}
+	if _, err := parseBenchmark("PASS\n", units); err == nil {
+		t.Error("a benchmark that was skipped gave figures")
+	}
+}
