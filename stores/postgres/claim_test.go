@@ -66,3 +66,21 @@ func TestClaimSurvivesACrashDespiteAsynchronousCommit(t *testing.T) {
 	}
 	o.expectFinding("durability", ferry.SeverityWarning, "synchronous_commit")
 }
+
+// The procedure picks rows in one way if each is within its share of MaxBytes,
+// and in another if not.
+func TestByteCapHoldsOnEitherSideOfARowsShare(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	o.add(o.NoTx(), "a", "b", "cc", "d") // of 3, 3, 4 and 3 bytes
+	for maxBytes, want := range map[int]int{0: 1, 9: 2, 10: 3, 12: 3, 13: 4, 15: 4, 16: 4} {
+		batch, err := o.Load(t.Context(), 0)
+		check(t, err)
+		claimed, err := o.Claim(t.Context(), ferry.Claim{Prev: batch.Token, Token: batch.Token + "x", MaxRows: 4, MaxBytes: maxBytes})
+		check(t, err)
+		batch, err = o.Load(t.Context(), 0)
+		if len(claimed.Rows) != want || len(batch.Positions) != want {
+			t.Errorf("%d bytes took %d rows and recorded %d, want %d: %v", maxBytes, len(claimed.Rows), len(batch.Positions), want, err)
+		}
+	}
+}

@@ -56,7 +56,9 @@ CREATE PROCEDURE public.orders_claim(IN in_lane integer, IN in_prev text, IN in_
 DECLARE
     l         "public"."orders_lanes";
     horizon   bigint;
+    share     bigint := in_max_bytes / greatest(in_max_rows, 1);
     any_holds boolean;
+    all_taken boolean := false;
     head      bigint;
     taken     bigint[];
     behind    bigint[];
@@ -97,32 +99,49 @@ BEGIN
     PERFORM FROM "public"."orders_letters" WHERE ferry_lane = in_lane AND holds ORDER BY ferry_group LIMIT 1;
     any_holds := FOUND;
 
-    -- octet_length reads no TOAST, so values past the cap are never fetched.
-    SELECT min(ferry_pos),
-           array_agg(ferry_pos) FILTER (WHERE waits),
-           array_agg(ferry_pos) FILTER (WHERE fits AND NOT waits),
-           string_agg(record_send(ROW(ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic,
-                                      ferry_key, ferry_value, ferry_headers)), ''::bytea) FILTER (WHERE fits AND NOT waits)
-    INTO head, behind, taken, batch
-    FROM (
-        SELECT *, sum(size) FILTER (WHERE NOT waits) OVER so_far <= in_max_bytes
-                  OR count(*) FILTER (WHERE NOT waits) OVER so_far = 1 AS fits
+    -- Usually nothing is held and no row is over its share of the bytes, so all
+    -- are taken. octet_length reads no TOAST, so large values are not fetched.
+    IF NOT any_holds THEN
+        SELECT array_agg(ferry_pos), bool_and(small) IS NOT false,
+               string_agg(record_send(ROW(ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic,
+                                          ferry_key, ferry_value, ferry_headers)), ''::bytea) FILTER (WHERE small)
+        INTO taken, all_taken, batch
         FROM (
-            SELECT e.ferry_pos, e.ferry_group, e.ferry_time, e.ferry_id, e.ferry_type, e.ferry_topic,
-                   e.ferry_key, e.ferry_value, e.ferry_headers,
-                   coalesce(octet_length(e.ferry_key), 0) + coalesce(octet_length(e.ferry_value), 0)
-                       + octet_length(e.ferry_headers) AS size,
-                   any_holds AND e.ferry_group <> 0 AND coalesce(e.ferry_pos > (
-                       SELECT d.ferry_pos FROM "public"."orders_letters" d
-                       WHERE d.ferry_lane = in_lane AND d.holds AND d.ferry_group BETWEEN e.ferry_group AND e.ferry_group
-                       ORDER BY d.ferry_group, d.ferry_pos LIMIT 1
-                   ), false) AS waits
-            FROM "public"."orders_events" e
-            WHERE e.ferry_lane = in_lane AND e.ferry_pos > l.floor
-            ORDER BY e.ferry_pos LIMIT in_max_rows
-        ) first_rows
-        WINDOW so_far AS (ORDER BY ferry_pos ROWS UNBOUNDED PRECEDING)
-    ) measured;
+            SELECT ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic, ferry_key, ferry_value, ferry_headers,
+                   coalesce(octet_length(ferry_key), 0) + coalesce(octet_length(ferry_value), 0)
+                       + octet_length(ferry_headers) <= share AS small
+            FROM "public"."orders_events" WHERE ferry_lane = in_lane AND ferry_pos > l.floor
+            ORDER BY ferry_pos LIMIT in_max_rows
+        ) first_rows;
+        head := taken[1];
+    END IF;
+    IF NOT all_taken THEN
+        SELECT min(ferry_pos),
+               array_agg(ferry_pos) FILTER (WHERE waits),
+               array_agg(ferry_pos) FILTER (WHERE fits AND NOT waits),
+               string_agg(record_send(ROW(ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic,
+                                          ferry_key, ferry_value, ferry_headers)), ''::bytea) FILTER (WHERE fits AND NOT waits)
+        INTO head, behind, taken, batch
+        FROM (
+            SELECT *, sum(size) FILTER (WHERE NOT waits) OVER so_far <= in_max_bytes
+                      OR count(*) FILTER (WHERE NOT waits) OVER so_far = 1 AS fits
+            FROM (
+                SELECT e.ferry_pos, e.ferry_group, e.ferry_time, e.ferry_id, e.ferry_type, e.ferry_topic,
+                       e.ferry_key, e.ferry_value, e.ferry_headers,
+                       coalesce(octet_length(e.ferry_key), 0) + coalesce(octet_length(e.ferry_value), 0)
+                           + octet_length(e.ferry_headers) AS size,
+                       any_holds AND e.ferry_group <> 0 AND coalesce(e.ferry_pos > (
+                           SELECT d.ferry_pos FROM "public"."orders_letters" d
+                           WHERE d.ferry_lane = in_lane AND d.holds AND d.ferry_group BETWEEN e.ferry_group AND e.ferry_group
+                           ORDER BY d.ferry_group, d.ferry_pos LIMIT 1
+                       ), false) AS waits
+                FROM "public"."orders_events" e
+                WHERE e.ferry_lane = in_lane AND e.ferry_pos > l.floor
+                ORDER BY e.ferry_pos LIMIT in_max_rows
+            ) first_rows
+            WINDOW so_far AS (ORDER BY ferry_pos ROWS UNBOUNDED PRECEDING)
+        ) measured;
+    END IF;
 
     IF behind IS NOT NULL THEN
         PERFORM "public"."orders_bury"(in_lane, behind, in_hold);
@@ -401,18 +420,18 @@ INSERT INTO public.orders_events VALUES (5, -3570734395551509259, '2023-11-14 22
 INSERT INTO public.orders_events VALUES (6, -3570734395551509259, '2023-11-14 22:13:20+00', 0, 'id-tombstone', 'Order', 'orders', '\x62', NULL, '\x010674656e616e7404742d31', NULL);
 INSERT INTO public.orders_events VALUES (7, 0, '2023-11-14 22:13:20+00', 0, 'id-binary', 'Order', 'orders', NULL, '\x00ff', '\x010674656e616e7404742d31', 'o-1');
 
-INSERT INTO public.orders_horizon VALUES (2, 4, 4, '{}', 49516);
+INSERT INTO public.orders_horizon VALUES (2, 4, 4, '{}', 60667);
 
-INSERT INTO public.orders_inbox VALUES ('seen', '2026-12-25 08:33:20.580838+00');
+INSERT INTO public.orders_inbox VALUES ('seen', '2026-12-25 08:46:02.026551+00');
 
 INSERT INTO public.orders_inbox_format VALUES (1);
 
-INSERT INTO public.orders_lanes VALUES (0, 3, 'NQHZ423W2XIRL2D6BZASU5N5MQ', '1/ferry-receipts-f3a9a463e1672d2a/ferry-f3a9a463e1672d2a-0', '{3,4}', 1, 49516);
+INSERT INTO public.orders_lanes VALUES (0, 3, 'C5QW2CZGDGTAGZMQTZEQWI4DTK', '1/ferry-receipts-7cb0312ed9eb99f3/ferry-7cb0312ed9eb99f3-0', '{3,4}', 1, 60667);
 
 INSERT INTO public.orders_letters VALUES (1, -8885922183617377687, '2023-11-14 22:13:20+00', 0, 'id-dead', 'Order', 'orders', '\x61', '\x64656164', '\x010674656e616e7404742d31', '{"order_id": "o-1"}', 'invalid', 'bad', '2023-11-14 22:13:20+00', true);
 INSERT INTO public.orders_letters VALUES (2, -8885922183617377687, '2023-11-14 22:13:20+00', 0, 'id-held', 'Order', 'orders', '\x61', '\x68656c64', '\x010674656e616e7404742d31', '{"order_id": "o-1"}', 'held', 'behind', '2033-05-18 03:33:20+00', true);
 
-INSERT INTO public.orders_meta VALUES ('f3a9a463e1672d2a', 1, 1, 1, '7723152385769759415/tzgen_5vh572bqj5');
+INSERT INTO public.orders_meta VALUES ('7cb0312ed9eb99f3', 1, 1, 1, '7723152385769759415/tzgen_zmoo6wzyy6');
 
 SELECT pg_catalog.setval('public.orders_positions', 7, true);
 

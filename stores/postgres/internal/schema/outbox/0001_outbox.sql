@@ -242,7 +242,9 @@ CREATE PROCEDURE outbox_claim(
 DECLARE
     l         outbox_lanes;
     horizon   bigint;
+    share     bigint := in_max_bytes / greatest(in_max_rows, 1);
     any_holds boolean;
+    all_taken boolean := false;
     head      bigint;
     taken     bigint[];
     behind    bigint[];
@@ -283,32 +285,49 @@ BEGIN
     PERFORM FROM outbox_letters WHERE ferry_lane = in_lane AND holds ORDER BY ferry_group LIMIT 1;
     any_holds := FOUND;
 
-    -- octet_length reads no TOAST, so values past the cap are never fetched.
-    SELECT min(ferry_pos),
-           array_agg(ferry_pos) FILTER (WHERE waits),
-           array_agg(ferry_pos) FILTER (WHERE fits AND NOT waits),
-           string_agg(record_send(ROW(ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic,
-                                      ferry_key, ferry_value, ferry_headers)), ''::bytea) FILTER (WHERE fits AND NOT waits)
-    INTO head, behind, taken, batch
-    FROM (
-        SELECT *, sum(size) FILTER (WHERE NOT waits) OVER so_far <= in_max_bytes
-                  OR count(*) FILTER (WHERE NOT waits) OVER so_far = 1 AS fits
+    -- Usually nothing is held and no row is over its share of the bytes, so all
+    -- are taken. octet_length reads no TOAST, so large values are not fetched.
+    IF NOT any_holds THEN
+        SELECT array_agg(ferry_pos), bool_and(small) IS NOT false,
+               string_agg(record_send(ROW(ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic,
+                                          ferry_key, ferry_value, ferry_headers)), ''::bytea) FILTER (WHERE small)
+        INTO taken, all_taken, batch
         FROM (
-            SELECT e.ferry_pos, e.ferry_group, e.ferry_time, e.ferry_id, e.ferry_type, e.ferry_topic,
-                   e.ferry_key, e.ferry_value, e.ferry_headers,
-                   coalesce(octet_length(e.ferry_key), 0) + coalesce(octet_length(e.ferry_value), 0)
-                       + octet_length(e.ferry_headers) AS size,
-                   any_holds AND e.ferry_group <> 0 AND coalesce(e.ferry_pos > (
-                       SELECT d.ferry_pos FROM outbox_letters d
-                       WHERE d.ferry_lane = in_lane AND d.holds AND d.ferry_group BETWEEN e.ferry_group AND e.ferry_group
-                       ORDER BY d.ferry_group, d.ferry_pos LIMIT 1
-                   ), false) AS waits
-            FROM outbox_events e
-            WHERE e.ferry_lane = in_lane AND e.ferry_pos > l.floor
-            ORDER BY e.ferry_pos LIMIT in_max_rows
-        ) first_rows
-        WINDOW so_far AS (ORDER BY ferry_pos ROWS UNBOUNDED PRECEDING)
-    ) measured;
+            SELECT ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic, ferry_key, ferry_value, ferry_headers,
+                   coalesce(octet_length(ferry_key), 0) + coalesce(octet_length(ferry_value), 0)
+                       + octet_length(ferry_headers) <= share AS small
+            FROM outbox_events WHERE ferry_lane = in_lane AND ferry_pos > l.floor
+            ORDER BY ferry_pos LIMIT in_max_rows
+        ) first_rows;
+        head := taken[1];
+    END IF;
+    IF NOT all_taken THEN
+        SELECT min(ferry_pos),
+               array_agg(ferry_pos) FILTER (WHERE waits),
+               array_agg(ferry_pos) FILTER (WHERE fits AND NOT waits),
+               string_agg(record_send(ROW(ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic,
+                                          ferry_key, ferry_value, ferry_headers)), ''::bytea) FILTER (WHERE fits AND NOT waits)
+        INTO head, behind, taken, batch
+        FROM (
+            SELECT *, sum(size) FILTER (WHERE NOT waits) OVER so_far <= in_max_bytes
+                      OR count(*) FILTER (WHERE NOT waits) OVER so_far = 1 AS fits
+            FROM (
+                SELECT e.ferry_pos, e.ferry_group, e.ferry_time, e.ferry_id, e.ferry_type, e.ferry_topic,
+                       e.ferry_key, e.ferry_value, e.ferry_headers,
+                       coalesce(octet_length(e.ferry_key), 0) + coalesce(octet_length(e.ferry_value), 0)
+                           + octet_length(e.ferry_headers) AS size,
+                       any_holds AND e.ferry_group <> 0 AND coalesce(e.ferry_pos > (
+                           SELECT d.ferry_pos FROM outbox_letters d
+                           WHERE d.ferry_lane = in_lane AND d.holds AND d.ferry_group BETWEEN e.ferry_group AND e.ferry_group
+                           ORDER BY d.ferry_group, d.ferry_pos LIMIT 1
+                       ), false) AS waits
+                FROM outbox_events e
+                WHERE e.ferry_lane = in_lane AND e.ferry_pos > l.floor
+                ORDER BY e.ferry_pos LIMIT in_max_rows
+            ) first_rows
+            WINDOW so_far AS (ORDER BY ferry_pos ROWS UNBOUNDED PRECEDING)
+        ) measured;
+    END IF;
 
     IF behind IS NOT NULL THEN
         PERFORM outbox_bury(in_lane, behind, in_hold);
