@@ -86,6 +86,7 @@ func TestBreakingChangesAreRefusedUnlessForced(t *testing.T) {
 		{"*string", "string", "events.go:7: Placed.note: it can no longer be null"},
 		{"SKU   string", "SKU *string", "events.go:13: Placed.items[].sku: it can now be null"},
 		{"Parts []Item", "Parts [2]int", "events.go:14: Placed.items[].parts: the type changed from list to array of 2"},
+		{"'json:\"items\"'", "'json:\"items\"'; NOTE int", `events.go:9: Placed.NOTE: consumers in Go would take it for "note"`},
 		{"type Shipped", "type Sent", `shopschema/snapshot.json:1: event "Shipped" is gone`},
 	} {
 		p.edit("events.go", tt[0], tt[1])

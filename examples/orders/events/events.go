@@ -16,6 +16,9 @@ type OrderPlaced struct {
 	Customer string    `json:"customer"`
 	Items    []Item    `json:"items"`
 	PlacedAt time.Time `json:"placed_at"`
+
+	// Currency is empty in the events of the first release, which knew only euros.
+	Currency string `json:"currency"`
 }
 
 // An Item is one line of an order.
@@ -31,4 +34,12 @@ func (o OrderPlaced) Validate() error {
 		return errors.New("an order needs an item")
 	}
 	return nil
+}
+
+// OrderShipped says that an order has left the warehouse.
+//
+//ferry:event topic=orders key=OrderID
+type OrderShipped struct {
+	OrderID string `json:"order_id"`
+	Carrier string `json:"carrier"`
 }

@@ -11,7 +11,8 @@ import (
 
 // The types of the events, as they travel in the header [ferry.HeaderType].
 const (
-	OrderPlacedEventType = "OrderPlaced"
+	OrderPlacedEventType  = "OrderPlaced"
+	OrderShippedEventType = "OrderShipped"
 )
 
 // OrdersTopics returns the topics that the events of outbox "orders" name.
@@ -22,7 +23,8 @@ func OrdersTopics() []string {
 // OrdersOutbox has a [ferry.Ferry] for each event of outbox "orders".
 // Events with the same topic and key keep their order, whatever their types.
 type OrdersOutbox struct {
-	OrderPlaced *ferry.Ferry[OrderPlaced]
+	OrderPlaced  *ferry.Ferry[OrderPlaced]
+	OrderShipped *ferry.Ferry[OrderShipped]
 }
 
 // OrdersOutboxConfig adjusts the route of every event. The zero value changes nothing.
@@ -39,7 +41,8 @@ type OrdersOutboxConfig struct {
 // NewOrdersOutbox binds the events to the outbox in store.
 func NewOrdersOutbox(store ferry.Store, cfg OrdersOutboxConfig) *OrdersOutbox {
 	return &OrdersOutbox{
-		OrderPlaced: ordersNewFerry(store, cfg, OrderPlacedCodec(), OrderPlacedRoute()),
+		OrderPlaced:  ordersNewFerry(store, cfg, OrderPlacedCodec(), OrderPlacedRoute()),
+		OrderShipped: ordersNewFerry(store, cfg, OrderShippedCodec(), OrderShippedRoute()),
 	}
 }
 
@@ -53,7 +56,8 @@ func ordersNewFerry[T any](store ferry.Store, cfg OrdersOutboxConfig, c codec.Co
 
 // OrdersHandlers has a consumer's function for each event that it cares about.
 type OrdersHandlers struct {
-	OrderPlaced func(context.Context, ferry.Event[OrderPlaced]) error
+	OrderPlaced  func(context.Context, ferry.Event[OrderPlaced]) error
+	OrderShipped func(context.Context, ferry.Event[OrderShipped]) error
 
 	// Other takes the messages that have no function above, such as those of a
 	// type that a newer producer has added. Nil skips them.
@@ -66,6 +70,9 @@ func (h OrdersHandlers) Handler() ferry.Handler {
 	byType := map[string]ferry.Handler{}
 	if h.OrderPlaced != nil {
 		byType[OrderPlacedEventType] = ferry.Handle(OrderPlacedCodec(), h.OrderPlaced)
+	}
+	if h.OrderShipped != nil {
+		byType[OrderShippedEventType] = ferry.Handle(OrderShippedCodec(), h.OrderShipped)
 	}
 	return func(ctx context.Context, m ferry.Message) error {
 		if handle, ok := byType[m.Type]; ok {
@@ -92,4 +99,19 @@ func OrderPlacedRoute() ferry.Route[OrderPlaced] {
 // It calls Validate before it encodes and after it decodes.
 func OrderPlacedCodec() codec.Codec[OrderPlaced] {
 	return ordersOrderPlacedCodec{}
+}
+
+// OrderShippedRoute returns the route of [OrderShipped], for use with [ferry.New].
+func OrderShippedRoute() ferry.Route[OrderShipped] {
+	return ferry.Route[OrderShipped]{
+		Type:   OrderShippedEventType,
+		Topic:  "orders",
+		Key:    func(v OrderShipped) string { return v.OrderID },
+		Fields: ordersOrderShippedFields,
+	}
+}
+
+// OrderShippedCodec returns the JSON codec of [OrderShipped].
+func OrderShippedCodec() codec.Codec[OrderShipped] {
+	return ordersOrderShippedCodec{}
 }

@@ -35,6 +35,7 @@ var ordersOrderPlacedColumns = []string{
 	"customer",
 	"items",
 	"placed_at",
+	"currency",
 }
 
 func ordersOrderPlacedFields(v OrderPlaced) (ferry.Fields, error) {
@@ -57,6 +58,8 @@ func ordersOrderPlacedFields(v OrderPlaced) (ferry.Fields, error) {
 	row.Put("items", "jsonb")
 	e.Time(v.PlacedAt)
 	row.Put("placed_at", "timestamptz")
+	e.String(v.Currency)
+	row.Put("currency", "text")
 	return ferry.Fields{Names: ordersOrderPlacedColumns, JSON: row.Finish()}, nil
 }
 
@@ -79,6 +82,8 @@ func ordersEncodeOrderPlaced(e *jsonrt.Encoder, v *OrderPlaced) {
 	}
 	e.Raw(`,"placed_at":`)
 	e.Time(v.PlacedAt)
+	e.Raw(`,"currency":`)
+	e.String(v.Currency)
 	e.Close('}')
 }
 
@@ -96,7 +101,7 @@ func ordersEncodeItem(e *jsonrt.Encoder, v *Item) {
 func ordersDecodeOrderPlaced(d *jsonrt.Decoder, v *OrderPlaced) {
 	if d.Open('{') {
 		for d.More() {
-			switch d.Field("order_id", "customer", "items", "placed_at") {
+			switch d.Field("order_id", "customer", "items", "placed_at", "currency") {
 			case "order_id":
 				jsonrt.String(d, &v.OrderID)
 			case "customer":
@@ -114,6 +119,8 @@ func ordersDecodeOrderPlaced(d *jsonrt.Decoder, v *OrderPlaced) {
 				}
 			case "placed_at":
 				d.JSON(v.PlacedAt.UnmarshalJSON)
+			case "currency":
+				jsonrt.String(d, &v.Currency)
 			default:
 				d.Skip()
 			}
@@ -131,6 +138,62 @@ func ordersDecodeItem(d *jsonrt.Decoder, v *Item) {
 				jsonrt.Int(d, &v.Quantity)
 			case "cents":
 				jsonrt.Int(d, &v.Cents)
+			default:
+				d.Skip()
+			}
+		}
+	}
+}
+
+type ordersOrderShippedCodec struct{}
+
+func (ordersOrderShippedCodec) ContentType() string { return "application/json" }
+
+func (ordersOrderShippedCodec) Append(dst []byte, v OrderShipped) ([]byte, error) {
+	e := jsonrt.NewEncoder(dst)
+	ordersEncodeOrderShipped(&e, &v)
+	return e.Finish()
+}
+
+func (ordersOrderShippedCodec) Decode(data []byte) (v OrderShipped, err error) {
+	d := jsonrt.NewDecoder(data)
+	ordersDecodeOrderShipped(&d, &v)
+	err = d.Finish()
+	return v, err
+}
+
+var ordersOrderShippedColumns = []string{
+	"order_id",
+	"carrier",
+}
+
+func ordersOrderShippedFields(v OrderShipped) (ferry.Fields, error) {
+	var row jsonrt.Row
+	e := &row.Value
+	e.String(v.OrderID)
+	row.Put("order_id", "text")
+	e.String(v.Carrier)
+	row.Put("carrier", "text")
+	return ferry.Fields{Names: ordersOrderShippedColumns, JSON: row.Finish()}, nil
+}
+
+func ordersEncodeOrderShipped(e *jsonrt.Encoder, v *OrderShipped) {
+	e.Open('{')
+	e.Raw(`"order_id":`)
+	e.String(v.OrderID)
+	e.Raw(`,"carrier":`)
+	e.String(v.Carrier)
+	e.Close('}')
+}
+
+func ordersDecodeOrderShipped(d *jsonrt.Decoder, v *OrderShipped) {
+	if d.Open('{') {
+		for d.More() {
+			switch d.Field("order_id", "carrier") {
+			case "order_id":
+				jsonrt.String(d, &v.OrderID)
+			case "carrier":
+				jsonrt.String(d, &v.Carrier)
 			default:
 				d.Skip()
 			}

@@ -17,6 +17,7 @@ var _ struct {
 	Customer string    `json:"customer"`
 	Items    []Item    `json:"items"`
 	PlacedAt time.Time `json:"placed_at"`
+	Currency string    `json:"currency"`
 } = OrderPlaced{}
 
 func _(v *struct {
@@ -24,6 +25,18 @@ func _(v *struct {
 	ordersAbsent
 }) bool {
 	return v.MarshalJSON || v.UnmarshalJSON || v.MarshalText || v.UnmarshalText || v.IsZero
+}
+
+var _ struct {
+	OrderID string `json:"order_id"`
+	Carrier string `json:"carrier"`
+} = OrderShipped{}
+
+func _(v *struct {
+	OrderShipped
+	ordersAbsent
+}) bool {
+	return v.MarshalJSON || v.UnmarshalJSON || v.MarshalText || v.UnmarshalText || v.IsZero || v.Validate
 }
 
 var _ struct {

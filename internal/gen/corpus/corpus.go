@@ -177,7 +177,7 @@ type Hooks struct {
 	Codes   []Code
 	Shouts  []Shout
 	Pointer *Shout
-	ByValue Shout
+	ByValue Shout // draws a warning, on purpose
 }
 
 // Moment is encoded by the method that it embeds.

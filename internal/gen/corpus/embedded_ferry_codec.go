@@ -115,19 +115,8 @@ func embeddedEncodeValue(e *jsonrt.Encoder, v *Pointer) {
 	if *v == nil {
 		e.Raw("null")
 	} else {
-		embeddedEncodeLine2(e, *v)
+		embeddedEncodeLine(e, *v)
 	}
-}
-
-func embeddedEncodeLine2(e *jsonrt.Encoder, v *Line) {
-	e.Open('{')
-	e.Raw(`"sku":`)
-	e.String(v.SKU)
-	e.Raw(`,"quantity":`)
-	e.Int(int64(v.Quantity))
-	e.Raw(`,"cents":`)
-	e.Int(v.Cents)
-	e.Close('}')
 }
 
 func embeddedDecodeValue(d *jsonrt.Decoder, v *Pointer) {
@@ -135,24 +124,7 @@ func embeddedDecodeValue(d *jsonrt.Decoder, v *Pointer) {
 		*v = nil
 	} else {
 		jsonrt.Alloc(v)
-		embeddedDecodeLine2(d, *v)
-	}
-}
-
-func embeddedDecodeLine2(d *jsonrt.Decoder, v *Line) {
-	if d.Open('{') {
-		for d.More() {
-			switch d.Field("sku", "quantity", "cents") {
-			case "sku":
-				jsonrt.String(d, &v.SKU)
-			case "quantity":
-				jsonrt.Int(d, &v.Quantity)
-			case "cents":
-				jsonrt.Int(d, &v.Cents)
-			default:
-				d.Skip()
-			}
-		}
+		embeddedDecodeLine(d, *v)
 	}
 }
 

@@ -20,6 +20,7 @@ var typeName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:/-]*$`)
 func (s *source) events(outbox string) (*Package, error) {
 	pkg := &Package{Types: s.pkg, Fset: s.fset}
 	var problems Problems
+	b := newBuilder(s, &problems, &pkg.Warnings) // one for all, so that events share the code for their parts
 	for _, d := range s.directives(&problems) {
 		only := cmp.Or(d.options["outbox"], outbox)
 		if _, err := ferry.NewMeta(only, 0); err != nil {
@@ -28,7 +29,7 @@ func (s *source) events(outbox string) (*Package, error) {
 		if only != outbox {
 			continue
 		}
-		e := s.event(d, &problems, &pkg.Warnings)
+		e := b.event(d)
 		if e == nil {
 			continue
 		}
@@ -47,7 +48,8 @@ func (s *source) events(outbox string) (*Package, error) {
 	return pkg, problems.Err()
 }
 
-func (s *source) event(d directive, problems, warnings *Problems) *Event {
+func (b *builder) event(d directive) *Event {
+	s, problems, warnings := b.source, b.problems, b.warnings
 	name := d.spec.Name.Name
 	object, ok := s.pkg.Scope().Lookup(name).(*types.TypeName)
 	if !ok || object.Pos() != d.spec.Name.Pos() {
@@ -81,7 +83,6 @@ func (s *source) event(d directive, problems, warnings *Problems) *Event {
 		return nil
 	}
 
-	b := newBuilder(s, problems, warnings)
 	if codec := cmp.Or(d.options["codec"], "json"); codec != "json" {
 		e.Codec = s.codec(e, codec, problems)
 	} else {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"go/token"
 	"slices"
+	"strings"
 
 	"github.com/ferry-outbox/ferry-go/internal/gen/model"
 )
@@ -105,6 +106,8 @@ func (c *comparison) members(was, now []*Member, path string, pos token.Position
 		}
 		if old != nil {
 			c.shapes(old.Shape, m.Shape, path+"."+m.Name, m.Pos)
+		} else if i := slices.IndexFunc(was, func(o *Member) bool { return strings.EqualFold(o.Name, m.Name) }); i >= 0 {
+			c.breaks.Add(m.Pos, "%s.%s: consumers in Go would take it for %q, as they ignore case", path, m.Name, was[i].Name)
 		}
 	}
 }

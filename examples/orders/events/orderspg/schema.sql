@@ -18,10 +18,17 @@ CREATE TABLE "orders_events" (
     "customer" text,
     "items" jsonb,
     "placed_at" timestamptz,
+    "currency" text,
+    "carrier" text,
     CONSTRAINT "orders_events_order_placed_check" CHECK (
         ferry_type <> 'OrderPlaced'
         OR ("order_id", "customer") IS NOT NULL
-        OR ("order_id", "customer", "items", "placed_at") IS NULL
+        OR ("order_id", "customer", "items", "placed_at", "currency") IS NULL
+    ),
+    CONSTRAINT "orders_events_order_shipped_check" CHECK (
+        ferry_type <> 'OrderShipped'
+        OR ("order_id", "carrier") IS NOT NULL
+        OR ("order_id", "carrier") IS NULL
     )
 );
 
@@ -29,6 +36,12 @@ CREATE INDEX "orders_events_order_id_idx" ON "orders_events" USING hash ("order_
 
 CREATE VIEW "orders_events_order_placed" AS
 SELECT ferry_pos, ferry_id, ferry_time, ferry_topic, ferry_key,
-       "order_id", "customer", "items", "placed_at"
+       "order_id", "customer", "items", "placed_at", "currency"
 FROM "orders_events"
 WHERE ferry_type = 'OrderPlaced';
+
+CREATE VIEW "orders_events_order_shipped" AS
+SELECT ferry_pos, ferry_id, ferry_time, ferry_topic, ferry_key,
+       "order_id", "carrier"
+FROM "orders_events"
+WHERE ferry_type = 'OrderShipped';
