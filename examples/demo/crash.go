@@ -106,10 +106,11 @@ func (d deployment) crash(ctx context.Context, m moment) error {
 	})}
 	d.store, d.cluster.Options = store, []kgo.Opt{kgo.Dialer(proxy.Dial)}
 
-	ended := make(chan error)
-	go func() { ended <- d.drain(ctx) }()
+	var err error
+	ended := make(chan struct{})
+	go func() { err = d.drain(ctx); close(ended) }()
 	select {
-	case err := <-ended:
+	case <-ended:
 		return errors.Join(fmt.Errorf("the relay ended before it could crash %s", m.name), err)
 	case <-caught:
 	}

@@ -158,8 +158,8 @@ func openRedis(ctx context.Context, url, name string) (database, error) {
 		remove: func(ctx context.Context) error {
 			defer client.Close()
 			keys := client.Scan(ctx, 0, "*"+tag+"*", 1000).Iterator()
-			for keys.Next(ctx) {
-				if err := client.Del(ctx, keys.Val()).Err(); err != nil {
+			for key := range keys.Vals(ctx) {
+				if err := client.Del(ctx, key).Err(); err != nil {
 					return err
 				}
 			}

@@ -52,11 +52,8 @@ func (p *Process) Stop(ctx context.Context) error { return end(ctx, p.dir, p.shu
 // Kill ends the server with SIGKILL and waits until it has gone.
 func (p *Process) Kill(ctx context.Context) error { return end(ctx, p.dir, syscall.SIGKILL) }
 
-// Signal sends sig to the server.
-func (p *Process) Signal(sig syscall.Signal) error { return signal(p.dir, sig) }
-
-// Log returns the end of the server's output.
-func (p *Process) Log() string {
+// logTail returns the end of the server's output.
+func (p *Process) logTail() string {
 	out, err := os.ReadFile(filepath.Join(p.dir, logFile))
 	if err != nil {
 		return err.Error()
@@ -97,7 +94,7 @@ func (p *Process) await(ctx context.Context) error {
 		return p.ready(ctx)
 	})
 	if err != nil {
-		return fmt.Errorf("start %s on %s: %w\n%s", filepath.Base(p.argv[0]), p.Addr, err, p.Log())
+		return fmt.Errorf("start %s on %s: %w\n%s", filepath.Base(p.argv[0]), p.Addr, err, p.logTail())
 	}
 	return nil
 }
