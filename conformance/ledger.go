@@ -31,7 +31,7 @@ type batchRecord struct {
 	rows   []ferry.Row
 
 	opened   bool // its claim was seen to succeed
-	landed   bool // a relay tried to settle it as landed
+	landed   bool // it was settled as landed, or may have been
 	replaced bool // a claim that settles it was seen to succeed
 }
 
@@ -75,7 +75,9 @@ func (l *ledger) claim(ctx context.Context, store ferry.Store, c ferry.Claim) (f
 	l.give(c.Add)
 	l.mu.Lock()
 	prev, next := l.batch(c.Lane, c.Prev), l.batch(c.Lane, c.Token)
-	prev.landed, next.writer = prev.landed || c.Landed, c.Writer
+	if next.writer = c.Writer; c.Landed && !prev.replaced {
+		prev.landed = true // the claim may take effect and still fail
+	}
 	l.mu.Unlock()
 
 	claimed, err := store.Claim(ctx, c)
@@ -88,7 +90,8 @@ func (l *ledger) claim(ctx context.Context, store ferry.Store, c ferry.Claim) (f
 	if prev.replaced {
 		l.t.accuse(mClaim, "a second claim of lane %d with the Prev %q succeeded, want ErrConflict", c.Lane, c.Prev)
 	}
-	prev.replaced, next.opened, next.rows = true, true, slices.Clone(claimed.Rows)
+	prev.replaced, prev.landed = true, c.Landed
+	next.opened, next.rows = true, slices.Clone(claimed.Rows)
 	if c.Landed {
 		for _, r := range prev.rows {
 			l.removed[r.ID] = true
