@@ -22,6 +22,9 @@ func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 	if err != nil {
 		return ferry.Claimed{}, failed(fmt.Sprintf("claim lane %d of", c.Lane), s.meta.Name, err)
 	}
+	if len(claimed.Rows) >= busyEvents {
+		s.largeBatches.Add(1)
+	}
 	return claimed, nil
 }
 

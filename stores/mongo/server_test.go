@@ -19,16 +19,21 @@ func TestChangeStreamWakesAnotherProcess(t *testing.T) {
 	t.Parallel()
 	db, writer := newOutbox(t)
 	var log commandLog
-	wakes := storetest.Watch(t, reopen(t, db, log.option()))
+	watcher := reopen(t, db, log.option())
+	wakes := storetest.Watch(t, watcher)
 	storetest.WantWake(t, wakes, func() { storetest.Add(t, writer, "a") })
 
-	// A busy stream is closed, and opened again later.
-	log.take()
-	storetest.WantWake(t, wakes, func() { storetest.Add(t, writer, make([]string, 1000)...) })
-	testenv.Eventually(t, "the stream is opened again", func() bool {
-		_, names := log.take()
-		return slices.Contains(names, "aggregate")
-	})
+	for _, beBusy := range []func(){
+		func() { storetest.Add(t, writer, make([]string, 1000)...) },
+		func() { storetest.Claim(t, watcher, ferry.Claim{MaxRows: 1000}) },
+	} {
+		log.take()
+		storetest.WantWake(t, wakes, beBusy)
+		testenv.Eventually(t, "the stream is closed, and opened again", func() bool {
+			_, names := log.take()
+			return slices.Contains(names, "aggregate")
+		})
+	}
 }
 
 func TestDiagnoseFindsDamageToTheCollections(t *testing.T) {
@@ -64,6 +69,7 @@ func TestOnAPrivateServer(t *testing.T) {
 		})
 	}
 	on("PollingCoversALostChangeStream", testLostStream)
+	on("InterruptedClaimGoesOn", testInterruptedClaim)
 	on("WorkDoesNotGrowWithTheBacklog", testBoundedWork)
 	on("DiagnoseFindsRiskySettings", testRiskySettings)
 }
@@ -93,6 +99,21 @@ func testLostStream(t *testing.T, db *driver.Database, store *mongo.Store) {
 	sink.Await(t, "a")
 	storetest.Add(t, store, "b")
 	sink.Await(t, "a", "b")
+}
+
+// An operation that is running when its session is killed fails with a code
+// that the driver does not count as transient.
+func testInterruptedClaim(t *testing.T, db *driver.Database, store *mongo.Store) {
+	admin := db.Client().Database("admin")
+	for _, command := range []string{"update", "commitTransaction"} {
+		storetest.WantNext(t, store)
+		storetest.Add(t, store, command)
+		before := run(t, admin, `{"configureFailPoint": "failCommand", "mode": {"times": 1}, "data": {"failCommands": ["`+command+`"], "errorCode": 11601}}`)
+		storetest.WantNext(t, store, command)
+		if after := run(t, admin, `{"configureFailPoint": "failCommand", "mode": "off"}`); after.Lookup("count").Equal(before.Lookup("count")) {
+			t.Errorf("%s was not interrupted", command)
+		}
+	}
 }
 
 func testBoundedWork(t *testing.T, db *driver.Database, store *mongo.Store) {

@@ -31,6 +31,8 @@ const (
 	// abortLimit bounds the wait for an abort, after the caller has given up.
 	abortLimit = time.Second
 
+	commitTries = 5
+
 	listingLife    = time.Hour
 	listingRenewal = listingLife / 4
 )
@@ -118,8 +120,8 @@ func (s *Store) transactOnLane(ctx context.Context, lane int, fn func(context.Co
 	var killErr error
 	start, patience := time.Now(), firstPatience
 	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
-		err := session.attempt(ctx, fn)
-		if !errors.Is(err, errOutdated) && !hasLabel(err, "TransientTransactionError") {
+		again, err := session.attempt(ctx, fn)
+		if !again {
 			return err
 		}
 		if time.Since(start) > retryLimit {
@@ -137,20 +139,30 @@ func (s *Store) transactOnLane(ctx context.Context, lane int, fn func(context.Co
 	}
 }
 
-// attempt is Session.WithTransaction without its commit, which ignores the
-// caller's deadline and may be retried for two minutes.
-func (ls *laneSession) attempt(ctx context.Context, fn func(context.Context) error) error {
+// attempt runs fn in a transaction, and reports whether that failed without
+// effect and is worth another try. Session.WithTransaction would not do: its
+// commit ignores the caller's deadline and may be retried for two minutes.
+func (ls *laneSession) attempt(ctx context.Context, fn func(context.Context) error) (again bool, err error) {
 	if err := ls.StartTransaction(durable()); err != nil {
-		return err
+		return false, err
 	}
-	err := fn(driver.NewSessionContext(ctx, ls.Session))
-	if err == nil {
-		err = ls.CommitTransaction(ctx)
+	defer ls.abort(ctx)
+	if err := fn(driver.NewSessionContext(ctx, ls.Session)); err != nil {
+		return errors.Is(err, errOutdated) || isTransient(err) || hasCode(err, codeInterrupted), err
 	}
+	// A kill can also hit a commit that has taken effect. Asking again tells.
+	for range commitTries {
+		if err = ls.CommitTransaction(ctx); !hasCode(err, codeInterrupted) {
+			break
+		}
+	}
+	return isTransient(err), err
+}
+
+func (ls *laneSession) abort(ctx context.Context) {
 	if ls.TransactionRunning() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortLimit)
 		defer cancel()
 		_ = ls.AbortTransaction(ctx) // if it fails, the session's next transaction or a kill does the same
 	}
-	return err
 }

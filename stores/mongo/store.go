@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
@@ -41,6 +42,8 @@ type Store struct {
 	state  *driver.Collection // identity, open batches, leases and sessions
 	lanes  []lane
 	signal wake.Signal
+
+	largeBatches atomic.Int64 // how many had busyEvents or more
 }
 
 // Open returns the outbox that [Migrate] made. The caller keeps db's client
@@ -125,6 +128,7 @@ func failed(op, name string, err error) error {
 const (
 	codeNamespaceExists = 48
 	codeWriteConflict   = 112
+	codeInterrupted     = 11601
 )
 
 func hasCode(err error, code int) bool {
@@ -132,7 +136,7 @@ func hasCode(err error, code int) bool {
 	return ok && server.HasErrorCode(code)
 }
 
-func hasLabel(err error, label string) bool {
+func isTransient(err error) bool {
 	labeled, ok := errors.AsType[driver.LabeledError](err)
-	return ok && labeled.HasErrorLabel(label)
+	return ok && labeled.HasErrorLabel("TransientTransactionError")
 }

@@ -10,16 +10,21 @@ import (
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
-// A change stream costs the server work for every event, and a relay that is
-// busy has no need of it. So a stream that brings busyChanges within a second
-// is closed for restTime, and a ticker stands in for it.
+// A change stream costs the server work for every event that is added or
+// removed, and a relay that is busy has no need of it. So after busyEvents in
+// one second or one batch the stream is closed, and a ticker stands in for it
+// until no batch has been that large for restTime.
 const (
-	busyChanges = 200
-	restTime    = 2 * time.Second
-	restTick    = 5 * time.Millisecond
+	busyEvents = 200
+	restTime   = 2 * time.Second
+	restTick   = 50 * time.Millisecond
 )
+
+var errBusy = errors.New("the outbox is busy")
 
 // Watch implements [ferry.Waker] with a change stream, which costs writers
 // nothing and reports their commits from any process.
@@ -31,19 +36,20 @@ func (s *Store) Watch(ctx context.Context, wake func()) error {
 	local.Go(func() { _ = s.signal.Watch(ctx, wake) }) // it ends only with ctx
 
 	for {
-		err := s.followUntilBusy(ctx, wake)
+		err := s.follow(ctx, wake)
 		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if err != nil {
+		} else if !errors.Is(err, errBusy) {
 			return failed("watch", s.meta.Name, err)
 		}
-		rest(ctx, wake)
+		s.rest(ctx, wake)
 	}
 }
 
-// followUntilBusy starts from the present, not from a saved place that the
-// oplog could lose, and wakes once for whatever came before.
-func (s *Store) followUntilBusy(ctx context.Context, wake func()) error {
+// follow starts from the present, not from a saved place that the oplog could
+// lose, and wakes once for whatever came before.
+func (s *Store) follow(ctx context.Context, wake func()) error {
+	largeBatches := s.largeBatches.Load()
 	stream, err := s.changes(ctx)
 	if err != nil {
 		return err
@@ -55,22 +61,22 @@ func (s *Store) followUntilBusy(ctx context.Context, wake func()) error {
 	}()
 	wake()
 
-	changes, since := 0, time.Now()
-	for stream.Next(ctx) {
+	for changes, since := 0, time.Now(); changes < busyEvents && s.largeBatches.Load() == largeBatches; {
 		if time.Since(since) > time.Second {
 			changes, since = 0, time.Now()
 		}
-		if changes++; changes >= busyChanges {
-			return nil
-		}
-		if stream.RemainingBatchLength() == 0 {
-			wake()
+		switch {
+		case stream.TryNext(ctx): // the server waits up to a second for a change
+			if changes++; stream.RemainingBatchLength() == 0 {
+				wake()
+			}
+		case stream.Err() != nil:
+			return stream.Err()
+		case stream.ID() == 0:
+			return errors.New("the change stream has ended")
 		}
 	}
-	if err := stream.Err(); err != nil {
-		return err
-	}
-	return errors.New("the change stream has ended")
+	return errBusy
 }
 
 // changes opens a stream of appends and redrives.
@@ -81,17 +87,11 @@ func (s *Store) changes(ctx context.Context) (*driver.ChangeStream, error) {
 	})
 }
 
-func rest(ctx context.Context, wake func()) {
-	ctx, cancel := context.WithTimeout(ctx, restTime)
-	defer cancel()
-	ticker := time.NewTicker(restTick)
-	defer ticker.Stop()
-	for {
-		wake()
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+func (s *Store) rest(ctx context.Context, wake func()) {
+	largeBatches, until := s.largeBatches.Load(), time.Now().Add(restTime)
+	for wake(); time.Now().Before(until) && backoff.Sleep(ctx, restTick); wake() {
+		if n := s.largeBatches.Load(); n != largeBatches {
+			largeBatches, until = n, time.Now().Add(restTime)
 		}
 	}
 }
