@@ -218,10 +218,14 @@ func encoding() scenario {
 }
 
 func recovery() scenario {
-	fold := goBenchmark("fold recovery", "./ferry/flow", "Recovery/keys=1000000", "1x", map[string]metric{"ns/key": timePerKey, "heap-B/key": heapPerKey})
+	fold := func(keys int) *arm {
+		units := map[string]metric{"ns/key": timePerKey, "heap-B/key": heapPerKey}
+		return goBenchmark(report.Number(float64(keys))+" keys", "./ferry/flow", fmt.Sprint("Recovery/keys=", keys), "1x", units)
+	}
+	small, large := fold(100_000), fold(1_000_000)
 	return scenario{name: "recovery", group: library, checks: []check{
-		compare("recovery of a fold's partition with 1,000,000 keys", timePerKey, fold, noTarget),
-		compare("its live heap", heapPerKey, fold, noTarget),
+		compare("recovery of a fold's partition with 1,000,000 keys", timePerKey, large, noTarget, small),
+		compare("its live heap", heapPerKey, large, noTarget, small),
 	}}
 }
 

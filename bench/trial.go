@@ -25,7 +25,7 @@ func (t *trial) run(ctx context.Context, p procedure) (figures, error) {
 	defer cancel() // ends the consumer
 	found, err := p(ctx, t)
 	if t.Outbox != nil {
-		err = errors.Join(err, t.Close(ctx))
+		err = errors.Join(t.Explain(err), t.Close(ctx))
 	}
 	return found, err
 }

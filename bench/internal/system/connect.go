@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,7 +31,7 @@ type connectWorker struct {
 	name string // of its group, and the start of its topics'
 	addr string
 	dir  string
-	argv []string
+	jvm  []string
 }
 
 // connectWorker returns the lab's worker, installing and starting it if need be.
@@ -41,9 +42,7 @@ func (l *Lab) connectWorker(ctx context.Context) (*connectWorker, error) {
 		if err != nil {
 			return nil, err
 		}
-		w := &connectWorker{lab: l, name: uniqueName()}
-		w.argv = append(jvm, "-Xms1g", "-Xmx2g", "-XX:+UseParallelGC",
-			"org.apache.kafka.connect.cli.ConnectDistributed", "worker.properties")
+		w := &connectWorker{lab: l, name: uniqueName(), jvm: jvm}
 		if w.addr, err = servers.FreeAddr(); err != nil {
 			return nil, err
 		}
@@ -94,7 +93,13 @@ func (w *connectWorker) revive() error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(w.argv[0], w.argv[1:]...)
+	tuning := []string{"-Xms1g", "-Xmx2g", "-XX:+UseParallelGC"}
+	if w.process != nil && w.killed.Load() {
+		// Nothing is timed after a kill, so a quick start is worth more than speed.
+		tuning = []string{"-Xmx2g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+	}
+	cmd := exec.Command(w.jvm[0], slices.Concat(w.jvm[1:], tuning,
+		[]string{"org.apache.kafka.connect.cli.ConnectDistributed", "worker.properties"})...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = w.dir, log, log
 	w.process, err = launch(cmd)
 	return err
@@ -110,9 +115,6 @@ func (w *connectWorker) remove(ctx context.Context) error {
 
 // explain adds the end of the worker's log to an error.
 func (w *connectWorker) explain(err error) error {
-	if err == nil {
-		return nil
-	}
 	log, _ := os.ReadFile(filepath.Join(w.dir, "worker.log"))
 	return fmt.Errorf("%w\nKafka Connect's log ends:\n%s", err, log[max(0, len(log)-3000):])
 }
@@ -124,7 +126,7 @@ func (w *connectWorker) call(ctx context.Context, method, path string, config ma
 	if config != nil {
 		body, _ = json.Marshal(config) // a map of strings cannot fail
 	}
-	return w.explain(Await(ctx, method+" "+path, 200*time.Millisecond, func() (bool, error) {
+	return Await(ctx, method+" "+path, 200*time.Millisecond, func() (bool, error) {
 		if !w.alive() {
 			return false, errors.New("the worker has exited")
 		}
@@ -143,5 +145,5 @@ func (w *connectWorker) call(ctx context.Context, method, path string, config ma
 			return false, fmt.Errorf("refused: %s", reply)
 		}
 		return resp.StatusCode < 300, nil
-	}))
+	})
 }

@@ -80,7 +80,7 @@ func (o *Outbox) createDebezium(ctx context.Context) error {
 	}
 	o.onClose(c.delete)
 	if err := c.probe(ctx); err != nil {
-		return w.explain(err)
+		return err
 	}
 	return c.Stop(ctx)
 }
@@ -123,10 +123,10 @@ func (c *connector) streaming(ctx context.Context) (active bool, err error) {
 }
 
 func (c *connector) awaitSlot(ctx context.Context, active bool) error {
-	return c.explain(Await(ctx, fmt.Sprint("the replication slot to have active=", active), 50*time.Millisecond, func() (bool, error) {
+	return Await(ctx, fmt.Sprint("the replication slot to have active=", active), 50*time.Millisecond, func() (bool, error) {
 		now, err := c.streaming(ctx)
 		return now == active, err
-	}))
+	})
 }
 
 // probe enqueues for another topic until some of it arrives.

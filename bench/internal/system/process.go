@@ -23,7 +23,7 @@ type process struct {
 }
 
 func launch(cmd *exec.Cmd) (*process, error) {
-	cmd.SysProcAttr = new(syscall.SysProcAttr)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // like the servers, and deaf to the terminal's Ctrl-C
 	servers.DieWithParent(cmd.SysProcAttr)
 	if err := cmd.Start(); err != nil {
 		return nil, err

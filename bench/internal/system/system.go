@@ -103,7 +103,7 @@ func (l *Lab) Create(ctx context.Context, spec Spec) (*Outbox, error) {
 	o := &Outbox{Spec: spec, lab: l}
 	o.start = o.startChild
 	if err := o.create(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("set up %s: %w", spec.Kind, err), o.Close(ctx))
+		return nil, errors.Join(fmt.Errorf("set up %s: %w", spec.Kind, o.Explain(err)), o.Close(ctx))
 	}
 	return o, nil
 }
@@ -145,6 +145,14 @@ func (o *Outbox) Start(ctx context.Context) (Relay, error) {
 	}
 	o.onClose(relay.Stop)
 	return relay, nil
+}
+
+// Explain adds to an error what the relay has logged out of sight.
+func (o *Outbox) Explain(err error) error {
+	if err != nil && o.Kind == Debezium && o.lab.worker != nil {
+		return o.lab.worker.explain(err)
+	}
+	return err
 }
 
 func (o *Outbox) onClose(cleanup func(context.Context) error) {
