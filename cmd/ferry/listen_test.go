@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 	"github.com/ferry-outbox/ferry-go/internal/testenv"
 )
 
@@ -54,7 +56,7 @@ func TestListenServesProbesAndTheMetricsOfTheManual(t *testing.T) {
 	f.enqueue(line(topic, "a", "1"), line(topic, "b", tooLarge), line(topic, "b", "3"))
 	proxy, broker := proxiedBroker(t)
 	restore := proxy.Blackout()
-	relay := f.command("relay", "--transactional", "--listen", "0", "--retry-max", "100ms", "--send-timeout", "2s", "--brokers", broker).start()
+	relay := f.command("relay", "--transactional", "--listen", "0", "--retry-max", "100ms", "--brokers", broker).start()
 
 	var address []string
 	testenv.Eventually(t, "the relay listens", func() bool {
@@ -82,19 +84,38 @@ func TestListenServesProbesAndTheMetricsOfTheManual(t *testing.T) {
 		`^ferry_outbox_pending\{.*\} 0$`, `^ferry_outbox_dead\{.*\} 1$`, `^ferry_outbox_held\{.*\} 1$`,
 		`^messaging_client_sent_messages_total\{.*\} 1$`, `^ferry_relay_dead_letters_total\{.*too_large.*\} 1$`)
 
-	restore = proxy.Blackout()
+	f.fence()
 	f.enqueue(line(topic, "a", "4"))
-	serves("/metrics", http.StatusOK, `^ferry_relay_errors_total\{`)
-	restore()
+	serves("/metrics", http.StatusOK, `^ferry_relay_errors_total\{error_type="fenced"`, `^ferry_producer_fences_total [1-9]`)
 	relay.interrupt()
 	relay.exits(0)
+	agreesWithManual(t, body)
+}
 
+// fence takes each lane's transactional id from the relay.
+func (f fixture) fence() {
+	f.t.Helper()
+	status := f.status()
+	for lane := range status.Lanes {
+		rival, err := kafka.NewSender(kafka.Cluster{Brokers: testenv.Brokers(f.t)}, kafka.Config{Transactional: true, TransactionalID: fmt.Sprintf("ferry-%s-%d", status.ID, lane)})
+		if err == nil {
+			err = rival.Ping(f.t.Context())
+			rival.Close()
+		}
+		if err != nil {
+			f.t.Fatal(err)
+		}
+	}
+}
+
+func agreesWithManual(t *testing.T, metrics string) {
+	t.Helper()
 	manual, err := os.ReadFile("../../docs/operations.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	name := regexp.MustCompile(`\b(?:ferry|messaging)_[a-z_]+`)
-	served, documented := name.FindAllString(body, -1), name.FindAllString(string(manual), -1)
+	served, documented := name.FindAllString(metrics, -1), name.FindAllString(string(manual), -1)
 	if len(documented) == 0 || !strings.Contains(string(manual), "- alert:") {
 		t.Fatal("the manual has no alert rules")
 	}
@@ -103,7 +124,7 @@ func TestListenServesProbesAndTheMetricsOfTheManual(t *testing.T) {
 			t.Errorf("the manual names %s, which is not served", want)
 		}
 	}
-	for _, m := range regexp.MustCompile(`(?m)^# TYPE ((?:ferry|messaging)_\w+)`).FindAllStringSubmatch(body, -1) {
+	for _, m := range regexp.MustCompile(`(?m)^# TYPE ((?:ferry|messaging)_\w+)`).FindAllStringSubmatch(metrics, -1) {
 		if !slices.Contains(documented, m[1]) {
 			t.Errorf("%s is served, and the manual does not name it", m[1])
 		}
