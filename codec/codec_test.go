@@ -19,6 +19,12 @@ func ExampleJSON() {
 	// Output: {"id":"o-1"} o-1
 }
 
+func ExampleBytes() {
+	data, _ := codec.Bytes().Append(nil, []byte("<order/>"))
+	fmt.Println(string(data))
+	// Output: <order/>
+}
+
 func TestAppendKeepsWhatIsThere(t *testing.T) {
 	if got, err := codec.JSON[int]().Append([]byte("x"), 1); string(got) != "x1" || err != nil {
 		t.Errorf("JSON: %q, %v", got, err)

@@ -62,8 +62,8 @@ func TestDecodeDoesNotKeepItsInput(t *testing.T) {
 }
 
 func TestBadSchemasAreRefused(t *testing.T) {
-	if _, err := avro.New[Order](`{"type":"recrod"}`); err == nil {
-		t.Error("a misspelt type was accepted")
+	if _, err := avro.New[Order](`{"type":"no-such-type"}`); err == nil {
+		t.Error("an unknown type was accepted")
 	}
 	if _, err := avro.New[chan int](""); err == nil {
 		t.Error("a schema was inferred for a channel")

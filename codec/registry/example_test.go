@@ -7,7 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/codec/registry"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/stores/memory"
@@ -56,4 +58,31 @@ func ExampleAvro_pinned() {
 	data, _ := c.Append(nil, Order{ID: "a", Cents: 1})
 	fmt.Printf("% x\n", data)
 	// Output: 00 00 00 00 07 02 61 02
+}
+
+func ExampleProtobuf() {
+	server := srfake.New() // stands in for your registry
+	defer server.Close()
+	client, err := sr.NewClient(sr.URLs(server.URL()))
+	if err != nil {
+		log.Fatal(err)
+	}
+	c, err := registry.Protobuf[wrapperspb.StringValue](context.Background(), client, "", registry.Config{Strategy: registry.RecordName})
+	if err != nil {
+		log.Fatal(err)
+	}
+	data, _ := c.Append(nil, wrapperspb.String("o-1"))
+	value, _ := c.Decode(data)
+	fmt.Println(value.GetValue(), server.SubjectExists("google.protobuf.StringValue"))
+	// Output: o-1 true
+}
+
+// A consumer of JSON needs no registry: it only takes the frame off.
+func ExampleJSON_decodeOnly() {
+	c, err := registry.JSON(context.Background(), nil, codec.JSON[Order](), "", registry.Config{Mode: registry.DecodeOnly})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(c.Decode([]byte("\x00\x00\x00\x00\x07" + `{"id":"o-1","cents":250}`)))
+	// Output: {o-1 250} <nil>
 }

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/sr"
@@ -21,6 +22,9 @@ func JSON[T any](ctx context.Context, client *sr.Client, body codec.Codec[T], sc
 func frameJSON[T any](ctx context.Context, client *sr.Client, body codec.Codec[T], schema string, cfg Config) (framed[T], error) {
 	if err := cfg.check(client); err != nil {
 		return framed[T]{}, err
+	}
+	if body == nil {
+		return framed[T]{}, errors.New("the codec to frame is nil")
 	}
 	var root struct {
 		Title string `json:"title"`

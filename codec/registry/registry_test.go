@@ -194,4 +194,7 @@ func TestBadConfigsNameTheCause(t *testing.T) {
 	if _, err := registry.Avro[Order](t.Context(), nil, "", registry.Config{Topic: "t"}); err == nil {
 		t.Error("no client and no pin was accepted")
 	}
+	if _, err := registry.JSON[Order](t.Context(), nil, nil, "", registry.Config{ID: 1}); err == nil {
+		t.Error("no codec was accepted")
+	}
 }

@@ -32,6 +32,35 @@ func Example() {
 	// 	OrderPlaced to orders, key "": `{"ID":"o-1"}`
 }
 
+func ExampleNotEnqueued() {
+	t := new(exampleT) // in a test, its *testing.T
+	store := ferrytest.New(t)
+	orders := ferry.New(store, codec.JSON[OrderPlaced](), ferry.Route[OrderPlaced]{Topic: "orders"})
+
+	tx := store.Begin()
+	_ = orders.Enqueue(t.Context(), store.Tx(tx), OrderPlaced{ID: "o-1"})
+	tx.Rollback()
+
+	ferrytest.NotEnqueued(t, store, orders)
+	fmt.Println("failed:", t.failure != "")
+	// Output: failed: false
+}
+
+func ExampleEvents() {
+	t := new(exampleT) // in a test, its *testing.T
+	store := ferrytest.New(t)
+	orders := ferry.New(store, codec.JSON[OrderPlaced](), ferry.Route[OrderPlaced]{
+		Topic: "orders", Key: func(o OrderPlaced) string { return "order/" + o.ID },
+	})
+
+	_ = orders.Enqueue(t.Context(), store.NoTx(), OrderPlaced{ID: "o-1"})
+
+	for _, e := range ferrytest.Events(t, store, orders, codec.JSON[OrderPlaced]()) {
+		fmt.Printf("%s %s %+v\n", e.Topic, e.Key, e.Value)
+	}
+	// Output: orders order/o-1 {ID:o-1}
+}
+
 // exampleT records a failure instead of failing.
 type exampleT struct {
 	testing.TB
