@@ -2,13 +2,13 @@ MAKEFLAGS += --no-print-directory
 
 BIN      := $(CURDIR)/.bin
 SERVICES := go run ./internal/servers/services
-MODULES  ?= $(filter-out ./tools,$(patsubst %/go.mod,%,$(shell find . -name '.?*' -prune -o -name testdata -prune -o -name go.mod -print | sort)))
+MODULES  ?= $(patsubst %/go.mod,%,$(shell find . -name '.?*' -prune -o -name testdata -prune -o -name go.mod -print | sort))
 STORE    ?= memory
 
 # in-modules runs a command in every module, and fails at the end if any run did.
 in-modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || { echo "FAILED in module $$module"; status=1; }; done; exit $$status
 
-.PHONY: help demo test test-modules chaos bench lint generate generate-check tools services services-down
+.PHONY: help demo test test-modules chaos bench lint api generate generate-check tools services services-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
@@ -33,9 +33,13 @@ chaos: ## Run the long tests: real relays under kills, freezes, restarts and cut
 bench: ## Run the benchmarks against the servers; BENCHFLAGS are passed on
 	@$(SERVICES) run go -C bench run . $(BENCHFLAGS)
 
-lint: $(BIN)/golangci-lint ## Run golangci-lint, which includes go vet, and check that every go.mod is tidy
+lint: $(BIN)/golangci-lint $(BIN)/apicheck ## Run golangci-lint with go vet; check go.mod files, and that the API and flags are kept
 	@$(call in-modules,"$(BIN)/golangci-lint" run --config "$(CURDIR)/.golangci.yml" ./... && go mod tidy -diff)
-	@go -C tools mod tidy -diff
+	@"$(BIN)/apicheck" tools/api
+	@go test -run '^TestFlagsAreKept$$' ./cmd/...
+
+api: $(BIN)/apicheck ## Record additions to the API in the baseline
+	@"$(BIN)/apicheck" -record tools/api
 
 generate: $(BIN)/sqlc ## Run sqlc and go generate
 	@"$(BIN)/sqlc" generate
@@ -54,11 +58,12 @@ services: ## Install and start the servers, and write .services/env
 services-down: ## Stop the servers and delete their data
 	@$(SERVICES) down
 
-tools: $(BIN)/golangci-lint $(BIN)/sqlc $(BIN)/apidiff ## Build the pinned tools into .bin
+tools: $(BIN)/golangci-lint $(BIN)/sqlc $(BIN)/apicheck ## Build the pinned tools into .bin
 
 $(BIN)/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 $(BIN)/sqlc:          PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
-$(BIN)/apidiff:       PACKAGE := golang.org/x/exp/cmd/apidiff
+$(BIN)/apicheck:      PACKAGE := ./apicheck
+$(BIN)/apicheck:      tools/apicheck/main.go
 
 # Leaving out cgo, inlining and debug information shortens a cold build.
 $(BIN)/%: tools/go.mod tools/go.sum

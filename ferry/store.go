@@ -20,6 +20,9 @@ type Store interface {
 	// returns every lease that has not expired by the store's clock, in any
 	// order. The list is read after the write is visible to others.
 	// A TTL of zero removes the relay's lease. An empty Relay only reads.
+	//
+	// An error that matches [ErrNewerFormat] or [ErrNotMigrated] stops the
+	// relay. After any other, from any method, it tries again.
 	Lease(ctx context.Context, l Lease) ([]Lease, error)
 
 	// Ready returns the lanes whose queue has rows, those of the open batch
@@ -52,7 +55,7 @@ type Appender interface {
 	// Meta returns the identity of the outbox that gets the rows.
 	Meta() Meta
 
-	// Append adds all the rows or none, in at most one round trip. It gives
+	// Append adds all the rows or none, in one round trip if it can. It gives
 	// each a position, and neither changes the rows nor needs them afterwards.
 	Append(ctx context.Context, rows []Row) error
 }
