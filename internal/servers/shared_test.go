@@ -33,6 +33,9 @@ func checkout(t *testing.T) string {
 func upRedis(t *testing.T, checkout string) string {
 	t.Helper()
 	result, err := servers.Up(t.Context(), checkout, "redis")
+	if why := result.Missing["redis"]; why != nil && os.Getenv("CI") == "" {
+		t.Skip(why)
+	}
 	if err != nil || len(result.Missing) > 0 {
 		t.Fatal(err, result.Missing)
 	}
