@@ -109,7 +109,7 @@ func TestBrokenOutputIsReplaced(t *testing.T) {
 	}
 }
 
-func TestWindowsCheckoutIsCurrent(t *testing.T) {
+func TestLineEndsAndLayoutMakeNothingStale(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "// Placed has\n// two lines."+order)
 	p.generate()
@@ -118,6 +118,7 @@ func TestWindowsCheckoutIsCurrent(t *testing.T) {
 			p.write(name, "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n"))
 		}
 	}
+	p.write("shopschema/snapshot.json", strings.Join(strings.Fields(p.read("shopschema/snapshot.json")), ""))
 	before := p.files()
 	p.generate("--check")
 	p.generate()

@@ -161,6 +161,17 @@ func TestAPackageWithoutEventsIsRefused(t *testing.T) {
 	p.expect(p.refuse(), `no events for outbox "shop"`)
 }
 
+func TestOnlyFilesOfTheBuildAreRead(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, order)
+	for _, name := range []string{"tool.go", "_draft.go", "shop_test.go", "shop_plan9.go"} {
+		p.write(name, map[string]string{"tool.go": "//go:build ignore\n\n"}[name]+"package shop\n//ferry:unknown\n")
+	}
+	p.generate()
+	p.write("utf16.go", "\xff\xfep\x00a\x00c\x00k\x00")
+	p.expect(p.refuse(), "utf16.go:1: illegal UTF-8")
+}
+
 func TestOthersFilesAreSpared(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, order)

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 
 	"github.com/ferry-outbox/ferry-go/internal/gen/gocode"
 	"github.com/ferry-outbox/ferry-go/internal/gen/model"
@@ -48,6 +49,15 @@ func readText(path string) (text []byte, found bool, err error) {
 	return bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n")), err == nil, err
 }
 
+// matches lets a formatter have its way with JSON.
+func (f file) matches(old []byte) bool {
+	if bytes.Equal(old, f.data) {
+		return true
+	}
+	var was, now any
+	return json.Unmarshal(old, &was) == nil && json.Unmarshal(f.data, &now) == nil && reflect.DeepEqual(was, now)
+}
+
 // A change is a file that is not as it should be.
 type change struct {
 	file
@@ -62,7 +72,7 @@ func (o *output) changes() ([]change, error) {
 		if err != nil {
 			return nil, err
 		}
-		if exists != (f.data != nil) || !bytes.Equal(old, f.data) {
+		if exists != (f.data != nil) || !f.matches(old) {
 			all = append(all, change{f, old, exists})
 		}
 	}

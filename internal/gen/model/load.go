@@ -10,6 +10,7 @@ import (
 	"go/token"
 	"go/types"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -44,12 +45,12 @@ func Load(ctx context.Context, dir, outbox string, skip []string) (*Package, err
 // loadSource checks the package itself and asks go/packages only for its files
 // and imports, so that nothing depends on whether the package compiles.
 func loadSource(ctx context.Context, dir string, skip []string) (*source, error) {
-	root, err := listFiles(ctx, dir, skip)
+	pkgPath, files, err := listFiles(ctx, dir, skip)
 	if err != nil {
 		return nil, err
 	}
 	src := &source{fset: token.NewFileSet(), docs: map[token.Pos]string{}}
-	paths, err := src.parse(dir, root.GoFiles)
+	paths, err := src.parse(dir, files)
 	if err != nil {
 		return nil, err
 	}
@@ -69,14 +70,14 @@ func loadSource(ctx context.Context, dir string, skip []string) (*source, error)
 			src.typeErrors = append(src.typeErrors, typeErr)
 		}
 	}}
-	src.pkg, _ = checker.Check(root.PkgPath, src.fset, src.files, nil)
+	src.pkg, _ = checker.Check(pkgPath, src.fset, src.files, nil)
 	return src, nil
 }
 
-func listFiles(ctx context.Context, dir string, skip []string) (*packages.Package, error) {
+func listFiles(ctx context.Context, dir string, skip []string) (pkgPath string, files []string, err error) {
 	abs, err := filepath.Abs(dir)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	cfg := &packages.Config{Context: ctx, Dir: abs, Mode: packages.NeedName | packages.NeedFiles, Overlay: map[string][]byte{}}
 	for _, name := range skip {
@@ -85,24 +86,38 @@ func listFiles(ctx context.Context, dir string, skip []string) (*packages.Packag
 	listed, err := packages.Load(cfg, ".")
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("list the package in %s: %w", dir, err)
+		return "", nil, fmt.Errorf("list the package in %s: %w", dir, err)
 	case len(listed) != 1:
-		return nil, fmt.Errorf("%s is not a package of a Go module", dir)
+		return "", nil, fmt.Errorf("%s is not a package of a Go module", dir)
 	}
 	root := listed[0]
-	root.GoFiles = slices.DeleteFunc(root.GoFiles, func(path string) bool { return slices.Contains(skip, filepath.Base(path)) })
-	if len(root.GoFiles) == 0 {
-		return nil, fmt.Errorf("%s has no Go files; name the directory of the package that declares the events", dir)
+	files, err = sourceNames(abs, slices.Concat(skip, root.IgnoredFiles))
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s has no Go files; name the directory of the package that declares the events", dir)
 	}
-	return root, nil
+	return root.PkgPath, files, err
+}
+
+// sourceNames does not ask the go command, which leaves out a file that it
+// cannot read, such as one in UTF-16, and that file's events with it.
+func sourceNames(dir string, ignored []string) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		name := entry.Name()
+		isSource := !entry.IsDir() && strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") && name[0] != '.' && name[0] != '_'
+		if isSource && !slices.ContainsFunc(ignored, func(path string) bool { return filepath.Base(path) == name }) {
+			names = append(names, name)
+		}
+	}
+	return names, err
 }
 
 // parse reads the files and returns the paths that they import.
 func (s *source) parse(dir string, files []string) ([]string, error) {
 	var problems Problems
 	paths := map[string]bool{}
-	for _, path := range slices.Sorted(slices.Values(files)) {
-		file, err := parser.ParseFile(s.fset, filepath.Join(dir, filepath.Base(path)), nil, parser.ParseComments|parser.SkipObjectResolution)
+	for _, name := range files {
+		file, err := parser.ParseFile(s.fset, filepath.Join(dir, name), nil, parser.ParseComments|parser.SkipObjectResolution)
 		if list, ok := errors.AsType[scanner.ErrorList](err); ok {
 			problems.Add(list[0].Pos, "%s", list[0].Msg)
 			continue
