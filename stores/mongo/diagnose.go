@@ -131,13 +131,15 @@ func (s *Store) checkPositions(ctx context.Context) ferry.Finding {
 }
 
 func (s *Store) checkChanges(ctx context.Context) ferry.Finding {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second) // a stream waits for a majority, which may be gone
+	defer cancel()
 	stream, err := s.changes(ctx)
 	if err == nil {
 		err = stream.Close(ctx)
 	}
 	if err != nil {
 		return storekit.Warning("no change stream, so a relay hears of events only by polling: "+err.Error(),
-			"grant the action changeStream on "+s.events.Name())
+			"grant the action changeStream on "+s.events.Name()+", and check that a majority of the members is up")
 	}
 	return storekit.Passed("a change stream can be opened")
 }

@@ -150,5 +150,6 @@ func testRiskySettings(t *testing.T, db *driver.Database, store *mongo.Store) {
 	delete(config, "term")
 	config["version"] = config["version"].(int32) + 1
 	check(t, admin.RunCommand(t.Context(), bson.D{{Key: "replSetReconfig", Value: config}}).Err())
+	storetest.Add(t, store, "a") // until a write, majority reads wait for the new configuration
 	storetest.WantFinding(t, store, "durability", ferry.SeverityProblem, "journal")
 }

@@ -60,13 +60,17 @@ func (a autoAppender) Append(ctx context.Context, rows []ferry.Row) error {
 	return nil
 }
 
+// smallPayload is the most that a record's payload may take unless its lane is
+// marked as large. It is part of the stored format; see lua/claim.lua.
+const smallPayload = 512
+
 // push queues one RPUSH for each lane that has rows. A script could be missing
 // when EXEC runs, and the caller's other commands would take effect without it.
 func (s *Store) push(ctx context.Context, pipe driver.Pipeliner, rows []ferry.Row) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	byLane := map[int][]any{}
+	byLane, large := map[int][]any{}, map[int]bool{}
 	for _, row := range rows {
 		if err := storekit.CheckLane(s.meta, row.Lane); err != nil {
 			return err
@@ -76,10 +80,16 @@ func (s *Store) push(ctx context.Context, pipe driver.Pipeliner, rows []ferry.Ro
 			args = append(make([]any, 0, 3), "rpush", s.lanes[row.Lane][queueKey])
 		}
 		byLane[row.Lane] = append(args, encodeRecord(row))
+		if row.Size() > smallPayload {
+			large[row.Lane] = true
+		}
 	}
 	cmds := make([]driver.Cmder, 0, len(byLane))
 	for _, args := range byLane {
 		cmds = append(cmds, driver.NewIntCmd(ctx, args...))
+	}
+	for lane := range large {
+		cmds = append(cmds, driver.NewIntCmd(ctx, "hset", s.lanes[lane][stateKey], "large", 1))
 	}
 	return pipe.BatchProcess(ctx, cmds...)
 }

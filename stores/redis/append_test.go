@@ -1,6 +1,7 @@
 package redis_test
 
 import (
+	"slices"
 	"testing"
 
 	driver "github.com/redis/go-redis/v9"
@@ -104,7 +105,8 @@ func TestClusterRefusesAKeyOfAnotherSlot(t *testing.T) {
 func TestFullServerRefusesEnqueuesAndStillDrains(t *testing.T) {
 	ctx := t.Context()
 	_, db, store := private(t)
-	storetest.Add(t, store, "a", "b", "c")
+	backlog := append([]string{"a", "b", "c"}, slices.Repeat([]string{"more"}, 200)...)
+	storetest.Add(t, store, backlog...)
 	check(t, db.ConfigSet(ctx, "maxmemory", "1").Err())
 	check(t, db.ScriptFlush(ctx).Err())
 
@@ -115,11 +117,11 @@ func TestFullServerRefusesEnqueuesAndStillDrains(t *testing.T) {
 	restarted, err := redis.Open(ctx, db, "orders", redis.Config{})
 	check(t, err)
 	storetest.WantFinding(t, restarted, "memory", ferry.SeverityProblem, "enqueues fail")
-	storetest.Bury(t, restarted, storetest.WantNext(t, restarted, "a", "b", "c")[1])
+	storetest.Bury(t, restarted, storetest.WantNext(t, restarted, backlog...)[1])
 	var sink storetest.Sink
 	sink.Drain(t, restarted)
 	_, err = ferry.Redrive(ctx, restarted, ferry.Selection{All: true})
 	check(t, err)
 	sink.Drain(t, restarted)
-	sink.Await(t, "a", "b", "c")
+	sink.Await(t, backlog...)
 }

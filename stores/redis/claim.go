@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -10,7 +11,7 @@ import (
 )
 
 // Claim implements [ferry.Store] in one script, whose work depends on the size
-// of a batch and not on the backlog.
+// of a batch and not on the backlog. A large batch takes a second round trip.
 func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	claimed, err := s.claim(ctx, c)
 	if err != nil {
@@ -36,19 +37,51 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 	}
 
 	claimed.Held = int(r.number())
-	head := uint64(r.number())
+	head, run := uint64(r.number()), int(r.number())
 	loose := make([]uint64, r.number())
 	for i := range loose {
 		loose[i] = uint64(r.number())
 	}
-	positions := withRun(loose, head, len(r.values)-len(loose))
+	positions := withRun(loose, head, run)
+	var records []string
+	for r.more() {
+		records = append(records, r.text())
+	}
+	if r.err != nil {
+		return claimed, r.err
+	}
+	if len(records) < len(positions) {
+		if records, err = s.fetch(ctx, c, run); err != nil {
+			return claimed, err
+		}
+	}
 	claimed.Rows = make([]ferry.Row, len(positions))
 	for i, pos := range positions {
-		row := decodeRecord(r.text(), false)
+		row := decodeRecord(records[i], false)
 		row.Lane, row.Pos = c.Lane, pos
 		claimed.Rows[i] = row
 	}
-	return claimed, r.err
+	return claimed, nil
+}
+
+// fetch reads the batch that c opened, which is the first n records of the list
+// for as long as the lane has c's token. MULTI would fail on a full server.
+func (s *Store) fetch(ctx context.Context, c ferry.Claim, n int) ([]string, error) {
+	master, err := s.master(ctx)
+	if err != nil {
+		return nil, err
+	}
+	keys, pipe := s.lanes[c.Lane], master.Pipeline()
+	before := pipe.HGet(ctx, keys[stateKey], "token")
+	records := pipe.LRange(ctx, keys[queueKey], 0, int64(n-1))
+	after := pipe.HGet(ctx, keys[stateKey], "token")
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, err
+	}
+	if before.Val() != c.Token || after.Val() != c.Token || len(records.Val()) != n {
+		return nil, errors.New("the lane changed before its new batch was read")
+	}
+	return records.Val(), nil
 }
 
 // withRun adds the positions of the first n records in a lane's list.

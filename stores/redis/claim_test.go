@@ -1,6 +1,8 @@
 package redis_test
 
 import (
+	"cmp"
+	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,7 +43,7 @@ func TestClaimsWorkDoesNotGrowWithTheBacklog(t *testing.T) {
 			storetest.Bury(t, store, first)
 		}
 		for _, args := range commandsOf(t, db, func() { storetest.Claim(t, store, ferry.Claim{Landed: true, MaxRows: 100}) }) {
-			if args[0] == "LRANGE" {
+			if strings.EqualFold(args[0], "lrange") {
 				from, _ := strconv.Atoi(args[2])
 				to, _ := strconv.Atoi(args[3])
 				rowsRead += (to+backlog)%backlog - from + 1
@@ -58,6 +60,55 @@ func TestClaimsWorkDoesNotGrowWithTheBacklog(t *testing.T) {
 			t.Errorf("held %t: a claim of 100 read %d rows in %d commands; with a short backlog it took %d", held, rows, many, few)
 		}
 	}
+}
+
+func TestLargeBatchesKeepToMaxBytes(t *testing.T) {
+	everywhere(t, func(t *testing.T, db driver.UniversalClient) {
+		store, _ := newOutbox(t, db)
+		small, large := storetest.Rows(make([]string, 200)...), storetest.Rows("large")
+		large[0].Value = make([]byte, 1<<20)
+		wantRows := func(want int, c ferry.Claim) {
+			t.Helper()
+			c.MaxRows, c.MaxBytes = 1000, cmp.Or(c.MaxBytes, 1<<20)
+			if got := len(storetest.Claim(t, store, c).Rows); got != want {
+				t.Fatalf("claimed %d rows, want %d", got, want)
+			}
+		}
+		check(t, store.NoTx().Append(t.Context(), small))
+		wantRows(200, ferry.Claim{})
+		wantRows(150, ferry.Claim{MaxBytes: 150 * small[0].Size()})
+		wantRows(200, ferry.Claim{Add: large})
+		wantRows(1, ferry.Claim{Landed: true})
+		wantRows(0, ferry.Claim{Landed: true})
+		check(t, store.NoTx().Append(t.Context(), append(small, large...)))
+		wantRows(200, ferry.Claim{})
+	})
+}
+
+// beforeFetch is a hook that calls a function before a batch is fetched.
+type beforeFetch func()
+
+func (beforeFetch) DialHook(next driver.DialHook) driver.DialHook { return next }
+
+func (beforeFetch) ProcessHook(next driver.ProcessHook) driver.ProcessHook { return next }
+
+func (fn beforeFetch) ProcessPipelineHook(next driver.ProcessPipelineHook) driver.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []driver.Cmder) error {
+		if cmds[0].Name() == "hget" {
+			fn()
+		}
+		return next(ctx, cmds)
+	}
+}
+
+func TestClaimNeverReturnsItsSuccessorsRows(t *testing.T) {
+	successor, _ := newOutbox(t, single(t))
+	storetest.Add(t, successor, make([]string, 300)...)
+	db := single(t)
+	db.AddHook(beforeFetch(func() { storetest.Claim(t, successor, ferry.Claim{Landed: true, MaxRows: 100}) }))
+	slow := create(t, db, successor.Meta().Name, redis.Config{})
+	_, err := slow.Claim(t.Context(), storetest.Following(t, slow, ferry.Claim{MaxRows: 100}))
+	storetest.WantError(t, err, nil, "the lane changed")
 }
 
 func TestIdleRelayWritesOnlyItsLease(t *testing.T) {

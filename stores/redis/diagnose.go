@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	driver "github.com/redis/go-redis/v9"
-
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/storekit"
 )
@@ -50,7 +48,11 @@ func (s *Store) checkDurability(ctx context.Context, facts info) ferry.Finding {
 	if facts["aof_last_write_status"] == "err" {
 		return storekit.Problem("the last write to the append-only file failed", "free the server's disk")
 	}
-	settings, err := s.readConfig(ctx, "*appendfsync*")
+	master, err := s.master(ctx)
+	if err != nil {
+		return storekit.Unchecked(err)
+	}
+	settings, err := master.ConfigGet(ctx, "*appendfsync*").Result()
 	switch {
 	case err != nil:
 		return storekit.Unchecked(err)
@@ -62,17 +64,6 @@ func (s *Store) checkDurability(ctx context.Context, facts info) ferry.Finding {
 		return storekit.Warning("no-appendfsync-on-rewrite is on: a power cut during a rewrite can lose or repeat events", remedy)
 	}
 	return storekit.Passed("every write is synced to the append-only file")
-}
-
-// readConfig asks the master that has the outbox. A script may not.
-func (s *Store) readConfig(ctx context.Context, pattern string) (settings map[string]string, err error) {
-	server := s.db
-	if cluster, ok := s.db.(*driver.ClusterClient); ok {
-		if server, err = cluster.MasterForKey(ctx, s.metaKey()); err != nil {
-			return nil, err
-		}
-	}
-	return server.ConfigGet(ctx, pattern).Result()
 }
 
 func checkReplication(facts info) ferry.Finding {

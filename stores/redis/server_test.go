@@ -65,7 +65,9 @@ func TestRelayFollowsASentinelFailover(t *testing.T) {
 	check(t, err)
 	storetest.WantFinding(t, onReplica, "replication", ferry.SeverityProblem, "is a replica")
 
-	check(t, watcher.Reset(ctx, servers.SentinelMaster).Err()) // makes it look for replicas now
+	// Sentinel looks for replicas every ten seconds, and when it starts to watch.
+	check(t, watcher.Remove(ctx, servers.SentinelMaster).Err())
+	check(t, watcher.Monitor(ctx, servers.SentinelMaster, master[0], master[1], "1").Err())
 	testenv.Eventually(t, "Sentinel starts a failover", func() bool { return watcher.Failover(ctx, servers.SentinelMaster).Err() == nil })
 	testenv.Eventually(t, "the client has moved", func() bool {
 		return strings.HasSuffix(replica.Addr, ":"+db.ConfigGet(ctx, "port").Val()["port"])

@@ -42,6 +42,7 @@ var laneParts = []string{"queue", "state", "front", "rows", "letters", "causes",
 
 const (
 	queueKey = 0
+	stateKey = 1
 	frontKey = 2
 )
 
@@ -100,6 +101,14 @@ func newStore(db driver.UniversalClient, name string, cfg Config) (*Store, error
 }
 
 func (s *Store) metaKey() string { return s.prefix + "meta" }
+
+// master returns a client that sends reads, too, to the outbox's master.
+func (s *Store) master(ctx context.Context) (driver.UniversalClient, error) {
+	if cluster, ok := s.db.(*driver.ClusterClient); ok {
+		return cluster.MasterForKey(ctx, s.metaKey())
+	}
+	return s.db, nil
+}
 
 // Meta implements [ferry.Store].
 func (s *Store) Meta() ferry.Meta { return s.meta }

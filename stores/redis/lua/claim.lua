@@ -2,8 +2,8 @@
 -- and a cause for each burial, and then by the records to add.
 --
 -- Returns nothing on a conflict. Otherwise returns the number of rows held, head,
--- the number of the batch's rows that are in `front`, their positions, and the
--- batch's records.
+-- the number of the batch's rows that are in the list, the number in `front` and
+-- their positions, and, unless the caller is to fetch them, the batch's records.
 local prev, token, writer, landed, holdCause = ARGV[1], ARGV[2], ARGV[3], ARGV[4] == '1', ARGV[5]
 local maxRows, maxBytes, burials = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
 
@@ -11,11 +11,16 @@ local maxRows, maxBytes, burials = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumbe
 -- bytes. The next claim finds the rest.
 local searchBytes = 16 * 1024 * 1024
 
-local open = redis.call('HMGET', state, 'token', 'head', 'loose', 'run')
+-- Copying records through Lua costs several times what the rest does. A batch of
+-- manyRows or more is left for the caller to fetch, if it is sure to fit. Unless
+-- `large` is set, no record in the list has a payload over smallPayload.
+local manyRows, smallPayload = 100, 512
+
+local open = redis.call('HMGET', state, 'token', 'head', 'loose', 'run', 'large')
 if (open[1] or '') ~= prev then
   return {}
 end
-local head = tonumber(open[2]) or 0
+local head, large = tonumber(open[2]) or 0, open[5]
 
 -- Moves the list's records up to a position into `front`.
 local function loosen(last)
@@ -64,9 +69,25 @@ for i = 9, 8 + 2 * burials, 2 do
 end
 for i = 9 + 2 * burials, #ARGV do
   redis.call('RPUSH', queue, ARGV[i])
+  if sizeOf(ARGV[i]) > smallPayload then
+    large = redis.call('HSET', state, 'large', 1)
+  end
+end
+
+local function save(loose, run)
+  redis.call('HSET', state, 'token', token, 'writer', writer, 'head', head, 'loose', table.concat(loose, ' '), 'run', run)
 end
 
 local holding = redis.call('EXISTS', holds) == 1
+local listed = redis.call('LLEN', queue)
+local most = math.min(listed, maxRows)
+if large and listed == 0 then
+  redis.call('HDEL', state, 'large')
+elseif most >= manyRows and most * smallPayload <= maxBytes and not large and not holding and redis.call('EXISTS', front) == 0 then
+  save({}, most)
+  return { 0, head, most, 0 }
+end
+
 local firstHold = { [noGroup] = math.huge }
 
 local function isHeld(group, pos)
@@ -130,13 +151,13 @@ for _, row in ipairs(held) do
 end
 
 -- The batch is some rows of `front` and then a run from the start of the list.
-local result, loose = { #held, head, 0 }, {}
+local result, loose = { #held, head, 0, 0 }, {}
 while #loose < taken and positions[#loose + 1] <= head do
   loose[#loose + 1] = string.format('%d', positions[#loose + 1])
-  result[3 + #loose] = loose[#loose]
+  result[4 + #loose] = loose[#loose]
 end
-result[3] = #loose
-redis.call('HSET', state, 'token', token, 'writer', writer, 'head', head, 'loose', table.concat(loose, ' '), 'run', taken - #loose)
+result[3], result[4] = taken - #loose, #loose
+save(loose, taken - #loose)
 
 local before = #result
 for i = 1, taken do

@@ -6,7 +6,7 @@
 -- those before it. Each position in `rows` is either in `front`, which is the
 -- part of the queue that comes before the list, or in `letters`.
 local queue = KEYS[1] -- list of records
-local state = KEYS[2] -- hash: head, dead, and the open batch (token, writer, loose, run)
+local state = KEYS[2] -- hash: head, dead, large, and the open batch (token, writer, loose, run)
 local front = KEYS[3] -- sorted set of positions
 local rows = KEYS[4] -- hash: position to record
 local letters = KEYS[5] -- sorted set of positions

@@ -1,7 +1,7 @@
 -- Redis does not undo a script that fails, so one that changes a lane first
 -- makes sure that no ACL can stop it half way.
 for _, command in ipairs({
-  { 'EXISTS', holds }, { 'LPOP', queue }, { 'LRANGE', queue, 0, 0 }, { 'LTRIM', queue, 0, 0 }, { 'RPUSH', queue, 0 },
+  { 'EXISTS', holds }, { 'LLEN', queue }, { 'LPOP', queue }, { 'LRANGE', queue, 0, 0 }, { 'LTRIM', queue, 0, 0 }, { 'RPUSH', queue, 0 },
   { 'HDEL', rows, 0 }, { 'HGET', rows, 0 }, { 'HINCRBY', state, 0, 0 }, { 'HSET', state, 0, 0 },
   { 'ZADD', front, 0, 0 }, { 'ZRANGE', front, 0, 0 }, { 'ZREM', front, 0 },
 }) do
