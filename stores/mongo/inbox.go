@@ -109,6 +109,11 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 // record reports whether id is new. An insert would abort the transaction if it
 // were not, and only a commit shows that the earlier record is durable.
 func (in *Inbox) record(ctx context.Context, id string) (bool, error) {
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	ctx, cancel := lingering(ctx)
+	defer cancel()
 	stamp := bson.A{bson.M{"$set": bson.M{"at": bson.M{"$ifNull": bson.A{"$at", "$$NOW"}}}}}
 	result, err := in.ids.UpdateByID(ctx, id, stamp, options.UpdateOne().SetUpsert(true))
 	return err == nil && result.UpsertedCount > 0, err

@@ -70,6 +70,7 @@ func TestOnAPrivateServer(t *testing.T) {
 	}
 	on("PollingCoversALostChangeStream", testLostStream)
 	on("InterruptedClaimGoesOn", testInterruptedClaim)
+	on("ClaimsGoOnAfterACommitTimesOut", testSlowCommit)
 	on("WorkDoesNotGrowWithTheBacklog", testBoundedWork)
 	on("DiagnoseFindsRiskySettings", testRiskySettings)
 }
@@ -114,6 +115,15 @@ func testInterruptedClaim(t *testing.T, db *driver.Database, store *mongo.Store)
 			t.Errorf("%s was not interrupted", command)
 		}
 	}
+}
+
+func testSlowCommit(t *testing.T, db *driver.Database, store *mongo.Store) {
+	storetest.Add(t, store, "a", "b")
+	storetest.Claim(t, store, ferry.Claim{MaxRows: 1})
+	run(t, db.Client().Database("admin"), `{"configureFailPoint": "failCommand", "mode": {"times": 1}, "data": {"failCommands": ["commitTransaction"], "errorCode": 50}}`)
+	_, err := store.Claim(t.Context(), storetest.Following(t, store, ferry.Claim{Landed: true, MaxRows: 1}))
+	storetest.WantError(t, err, nil, "MaxTimeMSExpired")
+	storetest.WantNext(t, store, "b")
 }
 
 func testBoundedWork(t *testing.T, db *driver.Database, store *mongo.Store) {

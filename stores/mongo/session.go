@@ -31,6 +31,7 @@ const (
 	// abortLimit bounds the wait for an abort, after the caller has given up.
 	abortLimit = time.Second
 
+	lingerTime  = 3 * time.Second
 	commitTries = 5
 
 	listingLife    = time.Hour
@@ -43,6 +44,10 @@ const (
 type laneSession struct {
 	*driver.Session
 	listed time.Time
+
+	// spent is set when a commit's outcome is unknown. The driver may then
+	// leave the session in a state that no further transaction can start from.
+	spent bool
 }
 
 func (ls *laneSession) listingID() string {
@@ -63,6 +68,9 @@ func (s *Store) takeSession(lane int) (*laneSession, error) {
 }
 
 func (s *Store) returnSession(lane int, session *laneSession) {
+	if session.spent {
+		return
+	}
 	l := &s.lanes[lane]
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -150,13 +158,28 @@ func (ls *laneSession) attempt(ctx context.Context, fn func(context.Context) err
 	if err := fn(driver.NewSessionContext(ctx, ls.Session)); err != nil {
 		return errors.Is(err, errOutdated) || isTransient(err) || hasCode(err, codeInterrupted), err
 	}
+	commitCtx, cancel := lingering(ctx)
+	defer cancel()
 	// A kill can also hit a commit that has taken effect. Asking again tells.
 	for range commitTries {
-		if err = ls.CommitTransaction(ctx); !hasCode(err, codeInterrupted) {
+		if err = ls.CommitTransaction(commitCtx); !hasCode(err, codeInterrupted) {
 			break
 		}
 	}
+	ls.spent = err != nil && !isTransient(err)
 	return isTransient(err), err
+}
+
+// lingering returns a context that ends lingerTime after ctx. It is for a
+// transaction's first and last commands: if one of those is cut short, the
+// driver cannot abort the transaction, and it keeps its locks.
+func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(lingerTime, cancel) })
+	return longer, func() {
+		stop()
+		cancel()
+	}
 }
 
 func (ls *laneSession) abort(ctx context.Context) {
