@@ -46,7 +46,7 @@ func TestAGroupMeasuresEachChosenArmOnce(t *testing.T) {
 			names = append(names, a.name)
 		}
 	}
-	if want := []string{"Ferry, batch 1,000", "1 bare loop", "8 bare loops", "Ferry, one key"}; !slices.Equal(names, want) {
+	if want := []string{"Ferry, batch 1,000", "1 bare loop", "8 bare loops", "8 bare loops with headers", "Ferry, one key"}; !slices.Equal(names, want) {
 		t.Errorf("got %q, want %q", names, want)
 	}
 }

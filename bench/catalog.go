@@ -76,15 +76,17 @@ func postgresDrains() []scenario {
 	usual, logged := drain(usualBacklog, keys), drain(100_000, keys)
 	ferry, checks, bare := againstBare(system.Postgres, usualBacklog, report.AtLeast(0.9))
 	var (
-		forwarder  = newArm("Watermill", watermill, drain(8_000, keys), drain(15_000, keys))
+		labelled   = newArm("8 bare loops with headers", with(bareLoops, func(s *system.Spec) { s.Headers = true }), usual)
+		forwarder  = newArm("Watermill", watermill, drain(8_000, keys), drain(8_000, keys))
 		forwarders = newArm("8 Watermill forwarders", with(watermill, func(s *system.Spec) { s.Lanes = lanes }), drain(16_000, keys))
-		connector  = newArm("Debezium", debezium, logged, drain(400_000, keys))
+		connector  = newArm("Debezium", debezium, logged, drain(300_000, keys))
 		defaults   = newArm("Ferry, default settings", ferryDefault, usual)
 		idempotent = newArm("Ferry, idempotent", with(ferryTuned, func(s *system.Spec) { s.Idempotent = true }), usual)
 		hot        = newArm("Ferry, one key", ferryTuned, drain(100_000, 1))
 	)
 	return []scenario{
 		{name: "drain", group: group, checks: append(checks,
+			compare("the same", drainRate, ferry, noTarget, labelled),
 			compare("exactly once, batch 1,000", drainRate, ferry, report.AtLeast(20), forwarder),
 			compare("the same", drainRate, ferry, noTarget, forwarders),
 			compare("the same", drainRate, ferry, report.AtLeast(3), connector),

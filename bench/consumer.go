@@ -88,10 +88,13 @@ func (c *consumer) until(ctx context.Context, what string, done func() bool) err
 	})
 }
 
-// await waits until that many distinct events have arrived.
+// await waits until that many distinct events have arrived, for as long as more do.
 func (c *consumer) await(ctx context.Context, events int) error {
-	if err := c.until(ctx, "the events", func() bool { return c.ledger.Distinct >= events }); err != nil {
-		return fmt.Errorf("%d of %d have arrived: %w", c.tally().Distinct, events, err)
+	for arrived := c.tally().Distinct; arrived < events; arrived = c.tally().Distinct {
+		what := fmt.Sprintf("more than %d of %d events", arrived, events)
+		if err := c.until(ctx, what, func() bool { return c.ledger.Distinct > arrived }); err != nil {
+			return err
+		}
 	}
 	return nil
 }

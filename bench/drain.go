@@ -62,17 +62,18 @@ func (t *trial) timeDrain(ctx context.Context, relay system.Relay, events, keys 
 // awaitWritten waits until the topic has as many offsets as there are events.
 // Transaction markers take offsets too, so the last few may be on their way.
 func (t *trial) awaitWritten(ctx context.Context, events int) error {
+	const interval = 200 * time.Millisecond
 	for written := 0; written < events; {
 		before := written
-		err := system.Await(ctx, fmt.Sprintf("more than %d of %d events", before, events), 100*time.Millisecond, func() (_ bool, err error) {
+		if err := system.Sleep(ctx, interval); err != nil {
+			return err
+		}
+		err := system.Await(ctx, fmt.Sprintf("more than %d of %d events", before, events), interval, func() (_ bool, err error) {
 			written, err = t.lab.Written(ctx, t.Name)
 			return written > before, err
 		})
 		if err != nil {
 			return err
-		}
-		if written < events {
-			_ = system.Sleep(ctx, 100*time.Millisecond)
 		}
 	}
 	return nil

@@ -23,12 +23,16 @@ var (
 func kills(backlog int) procedure {
 	return func(ctx context.Context, t *trial) (figures, error) {
 		count, random := t.scaled(killCount), rand.New(rand.NewPCG(killCount, 1))
-		c, err := t.consume(ctx, count*backlog, workload.Keys)
+		attempts := 2 * count
+		c, err := t.consume(ctx, attempts*backlog, workload.Keys)
 		if err != nil {
 			return nil, err
 		}
 		sent := 0
-		for done := 0; done < count; done++ {
+		for done := 0; done < count; attempts-- {
+			if attempts == 0 {
+				return nil, fmt.Errorf("most kills came too late: the backlog of %d was gone", backlog)
+			}
 			arrived := c.tally().Distinct
 			if err := t.fill(ctx, sent, arrived+backlog, workload.Keys); err != nil {
 				return nil, err
@@ -44,8 +48,8 @@ func kills(backlog int) procedure {
 			_ = system.Sleep(ctx, time.Duration(random.Int64N(int64(20*time.Millisecond))))
 			relay.Kill()
 			_ = system.Sleep(ctx, 200*time.Millisecond) // for the consumer to catch up
-			if c.tally().Distinct == sent {
-				return nil, fmt.Errorf("kill %d came too late: the backlog of %d was gone", done+1, backlog)
+			if c.tally().Distinct < sent {
+				done++ // a kill that finds the relay idle does not count
 			}
 		}
 		relay, err := t.Start(ctx)

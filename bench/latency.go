@@ -15,8 +15,8 @@ type load struct {
 }
 
 var (
-	busy  = load{"1,000 events/s", 2500, 1000}
-	quiet = load{"10 events/s", 60, 10}
+	busy  = load{"1,000 events/s", 2000, 1000}
+	quiet = load{"10 events/s", 50, 10}
 )
 
 func (l load) p50() metric { return metric{"at " + l.name + ", p50", "ms"} }

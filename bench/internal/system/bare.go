@@ -12,8 +12,8 @@ import (
 	"github.com/ferry-outbox/ferry-go/bench/internal/workload"
 )
 
-// A queue is one lane of a hand-written outbox, which holds keys and values and
-// nothing else. It is filled before it is read, so it may keep a cursor.
+// A queue is one lane of a hand-written outbox, which is filled before it is
+// read, and so may keep a cursor.
 type queue interface {
 	// next returns the oldest records.
 	next(ctx context.Context, limit int) ([]kgo.Record, error)
@@ -51,6 +51,9 @@ func (o *Outbox) createBare(ctx context.Context) error {
 		o.Enqueue = o.pushItems
 	default:
 		o.Insert = o.insertRows
+		if o.Headers {
+			return o.Exec(ctx, bareTable+";"+labelColumns)
+		}
 		return o.Exec(ctx, bareTable)
 	}
 	return nil
@@ -63,7 +66,11 @@ func (l *Lab) newQueue(s Spec, lane int) queue {
 	case Redis:
 		return &redisQueue{db: l.redis, list: listName(s, lane)}
 	}
-	return &postgresQueue{db: l.Postgres, schema: s.Name, lane: lane}
+	q := &postgresQueue{db: l.Postgres, schema: s.Name, lane: lane}
+	if s.Headers {
+		return labelledQueue{q}
+	}
+	return q
 }
 
 func (l *Lab) runBare(stop context.Context, s Spec) error {

@@ -37,10 +37,16 @@ type postgresQueue struct {
 	ids    []int64
 }
 
-func (q *postgresQueue) next(ctx context.Context, limit int) ([]kgo.Record, error) {
-	rows, _ := q.db.Query(ctx, `SELECT id, key, value FROM `+q.schema+`.outbox WHERE lane = $1 AND id > $2 ORDER BY id LIMIT $3`, q.lane, q.after, limit)
-	records := make([]kgo.Record, 0, limit)
+// query starts a batch. Any error is in the rows.
+func (q *postgresQueue) query(ctx context.Context, columns string, limit int) pgx.Rows {
 	q.ids = q.ids[:0]
+	rows, _ := q.db.Query(ctx, `SELECT `+columns+` FROM `+q.schema+`.outbox WHERE lane = $1 AND id > $2 ORDER BY id LIMIT $3`, q.lane, q.after, limit)
+	return rows
+}
+
+func (q *postgresQueue) next(ctx context.Context, limit int) ([]kgo.Record, error) {
+	rows := q.query(ctx, `id, key, value`, limit)
+	records := make([]kgo.Record, 0, limit)
 	var key, value []byte
 	_, err := pgx.ForEachRow(rows, []any{&q.after, &key, &value}, func() error {
 		q.ids, records = append(q.ids, q.after), append(records, kgo.Record{Key: key, Value: value})

@@ -59,6 +59,9 @@ type Spec struct {
 	// wrote: a column for each field, and the encoder.
 	NoNotify, Typed bool
 
+	// Headers makes the bare loop on PostgreSQL store and send Ferry's headers.
+	Headers bool
+
 	// Profile, if set, starts the paths of the relay's CPU and allocation profiles.
 	Profile string
 
