@@ -76,7 +76,7 @@ type (
 //ferry:event outbox=tagged topic=t key=Ptr
 type Tags struct {
 	Skipped string `json:"-"`
-	Dash    string `json:"-,"`
+	Dash    string `json:"-,"` //nolint:staticcheck // the name "-" is the case under test
 	HTML    string `json:"<a&b>"`
 	Foreign string `json:"größe 注文"`
 	Lower   int    `json:"k"`
