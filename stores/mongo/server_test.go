@@ -106,10 +106,11 @@ func testLostStream(t *testing.T, db *driver.Database, store *mongo.Store) {
 // that the driver does not count as transient.
 func testInterruptedClaim(t *testing.T, db *driver.Database, store *mongo.Store) {
 	admin := db.Client().Database("admin")
-	for _, command := range []string{"update", "commitTransaction"} {
+	for i := range 4 {
+		command, code := []string{"update", "commitTransaction"}[i%2], []string{"11601", "251"}[i/2]
 		storetest.WantNext(t, store)
 		storetest.Add(t, store, command)
-		before := run(t, admin, `{"configureFailPoint": "failCommand", "mode": {"times": 1}, "data": {"failCommands": ["`+command+`"], "errorCode": 11601}}`)
+		before := run(t, admin, `{"configureFailPoint": "failCommand", "mode": {"times": 1}, "data": {"failCommands": ["`+command+`"], "errorLabels": [], "errorCode": `+code+`}}`)
 		storetest.WantNext(t, store, command)
 		if after := run(t, admin, `{"configureFailPoint": "failCommand", "mode": "off"}`); after.Lookup("count").Equal(before.Lookup("count")) {
 			t.Errorf("%s was not interrupted", command)

@@ -44,10 +44,6 @@ const (
 type laneSession struct {
 	*driver.Session
 	listed time.Time
-
-	// spent is set when a commit's outcome is unknown. The driver may then
-	// leave the session in a state that no further transaction can start from.
-	spent bool
 }
 
 func (ls *laneSession) listingID() string {
@@ -68,9 +64,6 @@ func (s *Store) takeSession(lane int) (*laneSession, error) {
 }
 
 func (s *Store) returnSession(lane int, session *laneSession) {
-	if session.spent {
-		return
-	}
 	l := &s.lanes[lane]
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -151,28 +144,36 @@ func (s *Store) transactOnLane(ctx context.Context, lane int, fn func(context.Co
 // effect and is worth another try. Session.WithTransaction would not do: its
 // commit ignores the caller's deadline and may be retried for two minutes.
 func (ls *laneSession) attempt(ctx context.Context, fn func(context.Context) error) (again bool, err error) {
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	ctx, cancel := lingering(ctx)
+	defer cancel()
 	if err := ls.StartTransaction(durable()); err != nil {
 		return false, err
 	}
 	defer ls.abort(ctx)
 	if err := fn(driver.NewSessionContext(ctx, ls.Session)); err != nil {
-		return errors.Is(err, errOutdated) || isTransient(err) || hasCode(err, codeInterrupted), err
+		return errors.Is(err, errOutdated) || isTransient(err) || wasKilled(err), err
 	}
-	commitCtx, cancel := lingering(ctx)
-	defer cancel()
 	// A kill can also hit a commit that has taken effect. Asking again tells.
 	for range commitTries {
-		if err = ls.CommitTransaction(commitCtx); !hasCode(err, codeInterrupted) {
+		if err = ls.CommitTransaction(ctx); !wasKilled(err) || isTransient(err) {
 			break
 		}
 	}
-	ls.spent = err != nil && !isTransient(err)
 	return isTransient(err), err
 }
 
-// lingering returns a context that ends lingerTime after ctx. It is for a
-// transaction's first and last commands: if one of those is cut short, the
-// driver cannot abort the transaction, and it keeps its locks.
+// wasKilled reports the errors of a command whose session is killed while it
+// runs. The server does not always label them as transient.
+func wasKilled(err error) bool {
+	return hasCode(err, codeInterrupted) || hasCode(err, codeNoSuchTransaction)
+}
+
+// lingering returns a context that ends lingerTime after ctx. If a
+// transaction's first or last command is cut short, the driver cannot abort the
+// transaction, and it keeps its locks.
 func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(lingerTime, cancel) })

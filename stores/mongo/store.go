@@ -126,9 +126,10 @@ func failed(op, name string, err error) error {
 
 // The server's error codes.
 const (
-	codeNamespaceExists = 48
-	codeWriteConflict   = 112
-	codeInterrupted     = 11601
+	codeNamespaceExists   = 48
+	codeWriteConflict     = 112
+	codeNoSuchTransaction = 251
+	codeInterrupted       = 11601
 )
 
 func hasCode(err error, code int) bool {
