@@ -26,6 +26,7 @@ func runBlindRelay(args []string) error {
 		name    = flags.String("outbox", "", "")
 		brokers = flags.String("brokers", "", "")
 	)
+	flags.StringVar(&cfg.Name, "name", "", "")
 	flags.IntVar(&cfg.BatchSize, "batch", 0, "")
 	flags.DurationVar(&cfg.Lease, "lease", 0, "")
 	flags.BoolVar(&pubCfg.Transactional, "transactional", false, "")
