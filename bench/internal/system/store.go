@@ -74,13 +74,11 @@ func (o *Outbox) Settle(ctx context.Context) error {
 }
 
 func (o *Outbox) deleteKeys(ctx context.Context) error {
-	keys := o.lab.redis.Scan(ctx, 0, "*"+o.Name+"*", 1000).Iterator()
-	for keys.Next(ctx) {
-		if err := o.lab.redis.Del(ctx, keys.Val()).Err(); err != nil {
-			return err
-		}
+	keys, err := o.lab.redis.Keys(ctx, "*"+o.Name+"*").Result()
+	if err != nil || len(keys) == 0 {
+		return err
 	}
-	return keys.Err()
+	return o.lab.redis.Del(ctx, keys...).Err()
 }
 
 func (l *Lab) setting(ctx context.Context, name string) (value string, err error) {
