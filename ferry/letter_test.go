@@ -1,9 +1,11 @@
 package ferry_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -111,5 +113,50 @@ func TestHeldKeyUnderConstantTrafficDoesNotStarveItsLane(t *testing.T) {
 		if s := status(t, store); s.Held != 1000 || s.Dead != 21 {
 			t.Errorf("the status is %+v", s)
 		}
+	})
+}
+
+// An interleaved store lets other work happen before each Resolve.
+type interleaved struct {
+	ferry.Store
+	before func()
+}
+
+func (s interleaved) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
+	s.before()
+	return s.Store.Resolve(ctx, r)
+}
+
+func TestRedriveAlsoFreesWhatWasHeldMeanwhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, kafka := newStore(t, 1), &fakeKafka{}
+		write(t, store, "k:large", "k:2")
+		run(t, newRelay(t, store, kafka, ferry.RelayConfig{}))
+		time.Sleep(10 * time.Millisecond)
+		kafka.set(func() { kafka.mended = true })
+		busy := interleaved{store, sync.OnceFunc(func() {
+			write(t, store, "k:3")
+			if time.Sleep(10 * time.Millisecond); status(t, store).Held != 2 {
+				t.Error("the new event was not held")
+			}
+		})}
+		_, err := ferry.Redrive(t.Context(), busy, ferry.Selection{All: true})
+		must(t, err)
+		time.Sleep(10 * time.Millisecond)
+		kafka.want(t, "k:large", "k:2", "k:3")
+	})
+}
+
+func TestSweepDoesNotPublishWhatIsBeingDiscarded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, kafka := newStore(t, 1), &fakeKafka{}
+		write(t, store, append([]string{"k:large"}, numbered("k", 2500)...)...)
+		run(t, newRelay(t, store, kafka, ferry.RelayConfig{}))
+		time.Sleep(time.Second)
+		slow := interleaved{store, func() { time.Sleep(10 * time.Second) }}
+		if n, err := ferry.Discard(t.Context(), slow, ferry.Selection{All: true, Held: true}); n != 2501 || err != nil {
+			t.Errorf("discarded %d: %v", n, err)
+		}
+		kafka.want(t)
 	})
 }

@@ -44,7 +44,7 @@ func listLetters(ctx context.Context, store Store, sel Selection, yield func(Let
 		return err
 	}
 	for lane := range store.Meta().Lanes {
-		for page, err := range letterPages(ctx, store, lane) {
+		for page, err := range letterPages(ctx, store, lane, 0) {
 			if err != nil {
 				return err
 			}

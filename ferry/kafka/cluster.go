@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/ferry-outbox/ferry-go/internal/kafkax"
@@ -49,6 +50,22 @@ func (c Cluster) ping(ctx context.Context, client *kgo.Client) error {
 		return fail("connect to "+strings.Join(c.Brokers, ","), err)
 	}
 	return nil
+}
+
+// transactionProtocol returns 1, or 2 where the cluster has turned that on.
+func transactionProtocol(ctx context.Context, client *kgo.Client) (int16, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, client)
+	if err != nil {
+		return 0, err
+	}
+	for _, f := range resp.FinalizedFeatures {
+		if f.Name == "transaction.version" {
+			return max(1, f.MaxVersionLevel), nil
+		}
+	}
+	return 1, nil
 }
 
 func (c Cluster) check() error {

@@ -1,9 +1,11 @@
 package kafka_test
 
 import (
+	"context"
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -71,6 +73,23 @@ func TestUnreachableBrokerIsNamed(t *testing.T) {
 	cluster := nowhere(t)
 	wantError(t, newPublisher(t, cluster, kafka.Config{}).Ping(t.Context()), ferry.ErrRetriable, cluster.Brokers[0], "refused")
 	wantError(t, send(t, newSender(t, cluster, kafka.Config{}), "t", "x"), ferry.ErrRetriable, cluster.Brokers[0])
+}
+
+func TestNoSeedIsAlwaysTriedFirst(t *testing.T) {
+	first := map[string]bool{}
+	for range 40 {
+		var once sync.Once
+		cluster := kafka.Cluster{Brokers: []string{"127.0.0.1:1", "127.0.0.1:2"}, Options: []kgo.Opt{
+			kgo.Dialer(func(_ context.Context, _, addr string) (net.Conn, error) {
+				once.Do(func() { first[addr] = true })
+				return nil, net.ErrClosed
+			}),
+		}}
+		wantError(t, newPublisher(t, cluster, kafka.Config{}).Ping(t.Context()), net.ErrClosed)
+	}
+	if len(first) != 2 {
+		t.Errorf("only %v came first", first)
+	}
 }
 
 func TestTimeoutAboveTheBrokersMaximumNamesTheSetting(t *testing.T) {

@@ -1,16 +1,18 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/txn"
@@ -41,7 +43,7 @@ type connOptions struct {
 }
 
 func (b *base) connect(ctx context.Context, o connOptions) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*adminTimeout) // a ping, then the rest
 	defer cancel()
 	c := &conn{base: b, info: ProducerInfo{o.id}, topics: map[string]*topicInfo{}}
 	if err := c.start(ctx, o); err != nil {
@@ -99,22 +101,29 @@ func (c *conn) options(o connOptions) []kgo.Opt {
 	return opts
 }
 
-// checkStillOwner uses an InitProducerId that names the old identity, which the
-// broker refuses if it is out of date.
+// checkStillOwner fails if the broker's epoch shows that another producer has
+// had the id. It only looks: an InitProducerId that named the old identity would
+// abort a successor's open transaction before the broker compared the epochs.
 func (c *conn) checkStillOwner(ctx context.Context, old txn.Identity) error {
-	req := kmsg.NewPtrInitProducerIDRequest()
-	req.TransactionalID, req.TransactionTimeoutMillis = &c.info.TransactionalID, int32(c.cfg.TransactionTimeout.Milliseconds())
-	req.ProducerID, req.ProducerEpoch = old.ID, old.Epoch
-	resp, err := req.RequestWith(ctx, c.wire.client)
+	id := c.info.TransactionalID
+	described, err := kadm.NewClient(c.wire.client).DescribeTransactions(ctx, id)
+	now := described[id]
+	if err = cmp.Or(err, now.Err); errors.Is(err, kerr.TransactionalIDNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	protocol, err := transactionProtocol(ctx, c.wire.client)
 	if err != nil {
 		return err
 	}
-	// The broker checks the identity before it says that it is busy ending
-	// the old transaction.
-	if err = kerr.ErrorForCode(resp.ErrorCode); errors.Is(err, kerr.ConcurrentTransactions) {
+	// The end of this producer's last transaction may have raised the epoch:
+	// any end under protocol 2, and a timeout under protocol 1.
+	ended := strings.HasSuffix(now.State, "Abort") || protocol > 1 && strings.HasSuffix(now.State, "Commit")
+	if now.ProducerID == old.ID && (now.ProducerEpoch == old.Epoch || now.ProducerEpoch == old.Epoch+1 && ended) {
 		return nil
 	}
-	return err
+	return kerr.ProducerFenced
 }
 
 func (c *conn) close() {

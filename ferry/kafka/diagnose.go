@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 )
@@ -121,18 +120,8 @@ func (d *diagnosis) replicas(info *topicInfo) {
 }
 
 func (d *diagnosis) protocol(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, d.admin)
-	level := int16(1)
-	if err == nil {
-		for _, f := range resp.FinalizedFeatures {
-			if f.Name == "transaction.version" {
-				level = max(level, f.MaxVersionLevel)
-			}
-		}
-		err = fault(level < 2, "the cluster uses protocol 1, which is safe here but costs a round trip for each batch")
-	}
+	level, err := transactionProtocol(ctx, d.admin)
+	err = cmp.Or(err, fault(level < 2, "the cluster uses protocol 1, which is safe here but costs a round trip for each batch"))
 	d.check("transaction protocol", err, ferry.SeverityWarning, fmt.Sprintf("the cluster uses protocol %d", level), "on Kafka 4.0 or later, set the feature transaction.version=2")
 }
 

@@ -181,15 +181,20 @@ func TestReconnectingDoesNotFenceASuccessor(t *testing.T) {
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
 		cluster, proxy := proxied(t, brokers)
 		topic, cfg := testenv.Topic(t, brokers, 1), kafka.Config{Transactional: true, TransactionalID: testenv.Name(t)}
-		old, successor := newSender(t, cluster, cfg), newSender(t, kafka.Cluster{Brokers: brokers}, cfg)
+		successorCluster, successorProxy := proxied(t, brokers)
+		old, successor := newSender(t, cluster, cfg), newSender(t, successorCluster, cfg)
 		held := proxy.Hold(kmsg.Produce)
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() { <-held.Hit(); cancel() }()
 		_, err := old.SendBatch(ctx, messages(topic, "old 1")...)
 		wantError(t, err, ferry.ErrRetriable)
 
-		must(t, send(t, successor, topic, "new 1"))
+		commit, result := successorProxy.Hold(kmsg.EndTxn), make(chan error)
+		go func() { result <- send(t, successor, topic, "new 1") }()
+		<-commit.Hit()
 		wantError(t, send(t, old, topic, "old 2"), ferry.ErrFenced)
+		commit.Release()
+		must(t, <-result)
 		must(t, send(t, successor, topic, "new 2"))
 		wantValues(t, brokers, topic, "new 1", "new 2")
 	})

@@ -67,7 +67,11 @@ func (cfg TopicConfig) check(name string) error {
 
 // ensureTopic creates a missing topic, and waits until its partitions have leaders.
 func ensureTopic(ctx context.Context, admin *kgo.Client, name string, cfg TopicConfig) (info *topicInfo, created bool, err error) {
-	if info, err = describeTopic(ctx, admin, name, false); err == nil && len(info.partitions) > 0 {
+	info, err = describeTopic(ctx, admin, name, false)
+	switch beingCreated := errors.Is(err, kerr.LeaderNotAvailable) || errors.Is(err, kerr.UnknownTopicOrPartition); {
+	case err != nil && !beingCreated:
+		return nil, false, err
+	case err == nil && len(info.partitions) > 0:
 		return info, false, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*adminTimeout)

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"reflect"
 	"slices"
@@ -32,8 +33,13 @@ type Cluster struct {
 // ClientOptions returns Ferry's defaults, then the user's options, which may
 // change them, then the given ones, which have the last word.
 func (c Cluster) ClientOptions(last ...kgo.Opt) []kgo.Opt {
+	// A ping tries the seeds in turn. Were the order fixed, a few hosts that
+	// are down and silent could use up the time of every attempt.
+	seeds := slices.Clone(c.Brokers)
+	rand.Shuffle(len(seeds), func(i, j int) { seeds[i], seeds[j] = seeds[j], seeds[i] })
 	opts := []kgo.Opt{
-		kgo.SeedBrokers(c.Brokers...),
+		kgo.SeedBrokers(seeds...),
+		kgo.DialTimeout(5 * time.Second),
 		kgo.ClientID(cmp.Or(c.ClientID, "ferry")),
 		kgo.DisableClientMetrics(), // they can hold up Close for a second
 
