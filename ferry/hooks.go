@@ -1,7 +1,6 @@
 package ferry
 
 import (
-	"log/slog"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/internal/hookq"
@@ -50,61 +49,40 @@ type BatchInfo struct {
 	Start, End time.Time
 }
 
-// observers gives each of the user's Hooks a queue, so that one that blocks
-// does not silence the others.
-type observers []observer
-
-type observer struct {
-	Hooks
-	queue *hookq.Queue
-}
-
-func newObservers(hooks []Hooks, log *slog.Logger) observers {
-	all := make(observers, len(hooks))
-	for i, h := range hooks {
-		all[i] = observer{h, hookq.New(log)}
-	}
-	return all
-}
+type observers []hookq.Observer[Hooks]
 
 func (all observers) gained(l LaneInfo) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnLaneGained, l)
+		hookq.Call(o.Queue, o.Hooks.OnLaneGained, l)
 	}
 }
 
 func (all observers) lost(l LaneInfo) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnLaneLost, l)
+		hookq.Call(o.Queue, o.Hooks.OnLaneLost, l)
 	}
 }
 
 func (all observers) claimed(b BatchInfo) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnClaimed, b)
+		hookq.Call(o.Queue, o.Hooks.OnClaimed, b)
 	}
 }
 
 func (all observers) published(b BatchInfo) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnPublished, b)
+		hookq.Call(o.Queue, o.Hooks.OnPublished, b)
 	}
 }
 
 func (all observers) dead(l Letter) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnDead, l)
+		hookq.Call(o.Queue, o.Hooks.OnDead, l)
 	}
 }
 
 func (all observers) failed(l LaneInfo, err error) {
 	for _, o := range all {
-		hookq.Call2(o.queue, o.OnError, l, err)
-	}
-}
-
-func (all observers) flush() {
-	for _, o := range all {
-		o.queue.Flush()
+		hookq.Call2(o.Queue, o.Hooks.OnError, l, err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
+	"github.com/ferry-outbox/ferry-go/internal/hookq"
 )
 
 // drainInterval is how often Drain asks whether anything is left.
@@ -43,7 +44,7 @@ func NewRelay(store Store, pub Publisher, cfg RelayConfig) (*Relay, error) {
 		cfg.Name = cmp.Or(storable(host), "relay")
 	}
 	cfg.Logger = cfg.Logger.With("outbox", store.Meta().Name)
-	return &Relay{store: store, pub: pub, cfg: cfg, hooks: newObservers(cfg.Hooks, cfg.Logger)}, nil
+	return &Relay{store: store, pub: pub, cfg: cfg, hooks: hookq.Observe(cfg.Hooks, cfg.Logger)}, nil
 }
 
 // Run delivers events until ctx ends. Then it finishes its open batches,
@@ -111,7 +112,7 @@ func (r *Relay) run(ctx context.Context, patient bool, until func(context.Contex
 		return errors.New("ferry: relay is already running")
 	}
 	defer r.health.Store(nil)
-	defer r.hooks.flush()
+	defer hookq.FlushAll(r.hooks)
 	if err := r.prepare(ctx, patient); err != nil || ctx.Err() != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type Config struct {
 	// Propagator writes the context into an event's headers and reads it back.
 	// Nil means W3C Trace Context, whatever the global propagator is.
 	Propagator propagation.TextMapPropagator
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 // A Telemetry instruments any number of routes, relays and consumers.

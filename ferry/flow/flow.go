@@ -13,6 +13,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 	"github.com/ferry-outbox/ferry-go/internal/consume"
+	"github.com/ferry-outbox/ferry-go/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/internal/kafkax"
 )
 
@@ -50,7 +51,7 @@ func New[S, E any](cluster kafka.Cluster, group, topic string, fold Fold[S, E], 
 	if err := kgo.ValidateOpts(f.memberOptions()...); err != nil {
 		return nil, fmt.Errorf("flow: %w group options: %w", ferry.ErrInvalid, err)
 	}
-	f.hooks = newObservers(cfg.Hooks, f.log)
+	f.hooks = hookq.Observe(cfg.Hooks, f.log)
 	f.runTenure = func(ctx context.Context, w *worker) error { return runTenure(ctx, f, fold, w) }
 	return f, nil
 }
@@ -66,7 +67,7 @@ func (f *Flow) Run(ctx context.Context) error {
 		return fmt.Errorf("flow: %w call: Run is already running", ferry.ErrInvalid)
 	}
 	defer f.running.Store(false)
-	defer f.hooks.wait()
+	defer hookq.FlushAll(f.hooks)
 
 	for failures := 1; ; failures++ {
 		err := f.prepareTopics(ctx)

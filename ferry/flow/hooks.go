@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"log/slog"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/internal/hookq"
@@ -57,49 +56,28 @@ type FlushInfo struct {
 	Start, End time.Time
 }
 
-// observers gives each of the user's Hooks a queue, so that one that blocks
-// does not silence the others.
-type observers []observer
-
-type observer struct {
-	Hooks
-	queue *hookq.Queue
-}
-
-func newObservers(hooks []Hooks, log *slog.Logger) observers {
-	all := make(observers, len(hooks))
-	for i, h := range hooks {
-		all[i] = observer{h, hookq.New(log)}
-	}
-	return all
-}
+type observers []hookq.Observer[Hooks]
 
 func (all observers) recovered(r RecoveryInfo) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnRecovered, r)
+		hookq.Call(o.Queue, o.Hooks.OnRecovered, r)
 	}
 }
 
 func (all observers) flushed(f FlushInfo) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnFlushed, f)
+		hookq.Call(o.Queue, o.Hooks.OnFlushed, f)
 	}
 }
 
 func (all observers) released(partition int32) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnReleased, partition)
+		hookq.Call(o.Queue, o.Hooks.OnReleased, partition)
 	}
 }
 
 func (all observers) failed(partition int32, err error) {
 	for _, o := range all {
-		hookq.Call2(o.queue, o.OnError, partition, err)
-	}
-}
-
-func (all observers) wait() {
-	for _, o := range all {
-		o.queue.Flush()
+		hookq.Call2(o.Queue, o.Hooks.OnError, partition, err)
 	}
 }

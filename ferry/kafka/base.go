@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/internal/hookq"
 )
 
 // base is what a Publisher and a Sender have in common: their settings, and one
@@ -28,7 +30,7 @@ func newBase(cluster Cluster, cfg Config) (*base, error) {
 	if err != nil {
 		return nil, fail("make a client", err)
 	}
-	return &base{cluster, cfg, newObservers(cfg.Hooks, cfg.Logger), admin, newTopicCache(admin)}, nil
+	return &base{cluster, cfg, hookq.Observe(cfg.Hooks, cfg.Logger), admin, newTopicCache(admin)}, nil
 }
 
 // checkStart checks that the cluster answers and the configured topics are writable.
@@ -50,5 +52,5 @@ func (b *base) checkStart(ctx context.Context) error {
 
 func (b *base) close() {
 	b.admin.Close()
-	b.hooks.flush()
+	hookq.FlushAll(b.hooks)
 }

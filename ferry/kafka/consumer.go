@@ -34,10 +34,7 @@ type Consumer struct {
 	running atomic.Bool
 }
 
-type consumerObserver struct {
-	ConsumerHooks
-	queue *hookq.Queue
-}
+type consumerObserver = hookq.Observer[ConsumerHooks]
 
 // NewConsumer checks its arguments and returns a member of group, without any
 // I/O. [ferry.Handle] makes a handler from a codec and a typed function.
@@ -56,9 +53,7 @@ func NewConsumer(cluster Cluster, group string, topics []string, handler ferry.H
 	if err := kgo.ValidateOpts(new(consumerMember).options(c)...); err != nil {
 		return nil, fmt.Errorf("kafka: %w group options: %w", ferry.ErrInvalid, err)
 	}
-	for _, h := range cfg.Hooks {
-		c.hooks = append(c.hooks, consumerObserver{h, hookq.New(c.log)})
-	}
+	c.hooks = hookq.Observe(cfg.Hooks, c.log)
 	return c, nil
 }
 
@@ -74,7 +69,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 		return fmt.Errorf("kafka: %w call: the consumer is already running", ferry.ErrInvalid)
 	}
 	defer c.running.Store(false)
-	defer c.notify(func(o consumerObserver) { o.queue.Flush() })
+	defer hookq.FlushAll(c.hooks)
 
 	var dead *Sender
 	if topic := c.cfg.DeadLetterTopic; topic != "" {
@@ -133,5 +128,5 @@ func (c *Consumer) notify(post func(consumerObserver)) {
 
 func (c *Consumer) warn(err error) {
 	c.log.Warn("consumer has trouble with Kafka", "error", err)
-	c.notify(func(o consumerObserver) { hookq.Call(o.queue, o.OnError, err) })
+	c.notify(func(o consumerObserver) { hookq.Call(o.Queue, o.Hooks.OnError, err) })
 }

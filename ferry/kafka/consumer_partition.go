@@ -42,14 +42,14 @@ func (m *consumerMember) start(client *kgo.Client, place consumerPlace) *consume
 	working, p.stop = context.WithCancel(m.active)
 	handling, p.interrupt = context.WithCancel(context.WithoutCancel(m.active))
 	client.ResumeFetchPartitions(p.alone()) // a pause outlives an assignment
-	m.notify(func(o consumerObserver) { hookq.Call2(o.queue, o.OnAssigned, p.topic, p.partition) })
+	m.notify(func(o consumerObserver) { hookq.Call2(o.Queue, o.Hooks.OnAssigned, p.topic, p.partition) })
 	go func() {
 		defer close(p.done)
 		defer p.interrupt()
 		if err := p.work(working, handling); err != nil {
 			m.fail(err)
 		}
-		m.notify(func(o consumerObserver) { hookq.Call2(o.queue, o.OnReleased, p.topic, p.partition) })
+		m.notify(func(o consumerObserver) { hookq.Call2(o.Queue, o.Hooks.OnReleased, p.topic, p.partition) })
 	}()
 	return p
 }
@@ -141,7 +141,7 @@ func (p *consumerPartition) settle(working, handling context.Context, r *kgo.Rec
 		}
 		c.log.Warn("consumer could not handle a record", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset,
 			"id", m.ID, "attempt", attempt, "next", policy, "error", err)
-		c.notify(func(o consumerObserver) { hookq.Call(o.queue, o.OnFailed, info) })
+		c.notify(func(o consumerObserver) { hookq.Call(o.Queue, o.Hooks.OnFailed, info) })
 
 		switch {
 		case policy == PolicyStop:
@@ -161,7 +161,7 @@ func (p *consumerPartition) bury(working, handling context.Context, r *kgo.Recor
 	for failures := 1; ; failures++ {
 		_, err := c.dead.SendBatch(handling, letter)
 		if err == nil {
-			c.notify(func(o consumerObserver) { hookq.Call(o.queue, o.OnDeadLetter, info) })
+			c.notify(func(o consumerObserver) { hookq.Call(o.Queue, o.Hooks.OnDeadLetter, info) })
 			return true
 		}
 		c.warn(fmt.Errorf("dead letter of topic %q, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err))

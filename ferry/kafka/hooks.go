@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"errors"
-	"log/slog"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -49,56 +48,37 @@ type PublishInfo struct {
 	Start, End time.Time
 }
 
-type observers []observer
-
-type observer struct {
-	Hooks
-	queue *hookq.Queue
-}
-
-func newObservers(hooks []Hooks, log *slog.Logger) observers {
-	all := make(observers, len(hooks))
-	for i, h := range hooks {
-		all[i] = observer{h, hookq.New(log)}
-	}
-	return all
-}
+type observers []hookq.Observer[Hooks]
 
 func (all observers) connected(p ProducerInfo) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnConnect, p)
+		hookq.Call(o.Queue, o.Hooks.OnConnect, p)
 	}
 }
 
 func (all observers) disconnected(p ProducerInfo) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnDisconnect, p)
+		hookq.Call(o.Queue, o.Hooks.OnDisconnect, p)
 	}
 }
 
 func (all observers) published(p PublishInfo) {
 	for _, o := range all {
-		hookq.Call(o.queue, o.OnPublish, p)
+		hookq.Call(o.Queue, o.Hooks.OnPublish, p)
 	}
 }
 
 func (all observers) failed(p ProducerInfo, err error) {
 	for _, o := range all {
-		hookq.Call2(o.queue, o.OnError, p, err)
+		hookq.Call2(o.Queue, o.Hooks.OnError, p, err)
 		if errors.Is(err, ferry.ErrFenced) {
-			hookq.Call2(o.queue, o.OnProducerFenced, p, err)
+			hookq.Call2(o.Queue, o.Hooks.OnProducerFenced, p, err)
 		}
 	}
 }
 
 func (all observers) aborted(p ProducerInfo, err error) {
 	for _, o := range all {
-		hookq.Call2(o.queue, o.OnTransactionAbort, p, err)
-	}
-}
-
-func (all observers) flush() {
-	for _, o := range all {
-		o.queue.Flush()
+		hookq.Call2(o.Queue, o.Hooks.OnTransactionAbort, p, err)
 	}
 }

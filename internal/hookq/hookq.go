@@ -103,3 +103,26 @@ func Call2[A, B any](q *Queue, hook func(A, B), a A, b B) {
 		q.Post(func() { hook(a, b) })
 	}
 }
+
+// An Observer is one of a user's structs of hooks. It has a queue of its own,
+// so that one that blocks does not silence the others.
+type Observer[H any] struct {
+	Hooks H
+	Queue *Queue
+}
+
+// Observe gives each struct of hooks its queue.
+func Observe[H any](hooks []H, log *slog.Logger) []Observer[H] {
+	all := make([]Observer[H], len(hooks))
+	for i, h := range hooks {
+		all[i] = Observer[H]{h, New(log)}
+	}
+	return all
+}
+
+// FlushAll calls [Queue.Flush] for each observer.
+func FlushAll[H any](all []Observer[H]) {
+	for _, o := range all {
+		o.Queue.Flush()
+	}
+}

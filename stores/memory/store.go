@@ -16,6 +16,8 @@ import (
 type Config struct {
 	// Lanes is how many batches may be open at once. Zero means 8.
 	Lanes int
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 // A Store is an outbox in memory. It is a [ferry.Store] and a [ferry.Waker].

@@ -17,7 +17,9 @@ import (
 const ageIndex = "ferry_age"
 
 // InboxConfig holds an inbox's settings. There are none so far.
-type InboxConfig struct{}
+type InboxConfig struct {
+	_ [0]func() // not comparable, so that any field can be added
+}
 
 // An Inbox remembers which events were handled, so that a redelivery has no
 // second effect. Give each consumer its own. It is safe for concurrent use.

@@ -31,6 +31,8 @@ type Config struct {
 	// NoNotify turns off LISTEN and NOTIFY. A relay in another process than
 	// the writer then finds new events by polling.
 	NoNotify bool
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 func (c Config) typedSteps() ([]schema.Step, error) {

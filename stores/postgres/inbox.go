@@ -26,6 +26,8 @@ type InboxConfig struct {
 	// Isolation is that of the transactions of [Inbox.Once].
 	// Empty means the database's default.
 	Isolation pgx.TxIsoLevel
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 // An Inbox remembers which events were handled, so that a redelivery has no

@@ -23,6 +23,8 @@ type InboxConfig struct {
 	// HashTag is as in [Config]. On Redis Cluster, a handler can touch only
 	// keys and outboxes with the same tag. Empty means the inbox's name.
 	HashTag string
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 // An Inbox remembers which events were handled, so that a redelivery has no

@@ -24,6 +24,8 @@ type Config struct {
 	// of its address. On Redis Cluster, a transaction that enqueues can touch
 	// only keys with the same tag. Empty means the outbox's name.
 	HashTag string
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 // A Store is an outbox in Redis. It is a [ferry.Store], a [ferry.Waker] and a
@@ -94,8 +96,11 @@ func newStore(db driver.UniversalClient, name string, cfg Config) (*Store, error
 	if strings.ContainsAny(cfg.HashTag, "{}") {
 		return nil, fmt.Errorf("%w hash tag %.60q: leave out the braces", ferry.ErrInvalid, cfg.HashTag)
 	}
-	if db == nil {
+	switch db.(type) {
+	case nil:
 		return nil, fmt.Errorf("%w client: it is nil", ferry.ErrInvalid)
+	case *driver.Ring:
+		return nil, fmt.Errorf("%w client: a Ring splits a transaction among its shards", ferry.ErrInvalid)
 	}
 	return &Store{db: db, meta: meta, prefix: "ferry:{" + cmp.Or(cfg.HashTag, name) + "}:" + name + ":"}, nil
 }
