@@ -10,8 +10,9 @@ import (
 //
 // The functions of one Hooks value run in order on a goroutine of their own,
 // after the fact, so they cannot hold up or break delivery. A panic is logged.
-// While 1,024 calls are waiting, further ones are dropped, and a relay that
-// stops waits one second for the rest. Hooks must not change what they are given.
+// While 1,024 calls or 64 MiB of events are waiting, further calls are dropped,
+// and a relay that stops waits one second for the rest. Hooks must not change
+// what they are given.
 type Hooks struct {
 	// OnLaneGained runs when the relay starts work on a lane.
 	OnLaneGained func(LaneInfo)
@@ -49,6 +50,18 @@ type BatchInfo struct {
 	Start, End time.Time
 }
 
+func (b BatchInfo) post(q *hookq.Queue, hook func(BatchInfo)) {
+	if hook == nil {
+		return
+	}
+	const overhead = 256 // the Message itself, its id and its usual headers
+	bytes := 0
+	for _, m := range b.Messages {
+		bytes += overhead + len(m.Key) + len(m.Value)
+	}
+	q.Post(bytes, func() { hook(b) })
+}
+
 type observers []hookq.Observer[Hooks]
 
 func (all observers) gained(l LaneInfo) {
@@ -65,19 +78,21 @@ func (all observers) lost(l LaneInfo) {
 
 func (all observers) claimed(b BatchInfo) {
 	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnClaimed, b)
+		b.post(o.Queue, o.Hooks.OnClaimed)
 	}
 }
 
 func (all observers) published(b BatchInfo) {
 	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnPublished, b)
+		b.post(o.Queue, o.Hooks.OnPublished)
 	}
 }
 
 func (all observers) dead(l Letter) {
 	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnDead, l)
+		if o.Hooks.OnDead != nil {
+			o.Queue.Post(l.Size(), func() { o.Hooks.OnDead(l) })
+		}
 	}
 }
 

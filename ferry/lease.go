@@ -37,6 +37,7 @@ type leaseKeeper struct {
 	term    *term
 	workers map[int]*worker
 	failure error
+	roster  roster
 }
 
 // run returns when stop has ended and the lanes are released, or when the
@@ -77,6 +78,9 @@ func (k *leaseKeeper) step(ctx, stop context.Context) error {
 	if err != nil {
 		return err
 	}
+	k.mu.Lock()
+	k.roster = roster
+	k.mu.Unlock()
 	lanes := k.relay.store.Meta().Lanes
 	owners := roster.owners(lanes)
 	var wanted []int
@@ -206,6 +210,13 @@ func (k *leaseKeeper) lanes() []int {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(k.workers)), func(lane int) bool { return k.workers[lane].ctx.Err() != nil })
+}
+
+// failsAlone reports whether this relay has a stuck lane and another has none.
+func (k *leaseKeeper) failsAlone() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.roster.stuck(k.name) && slices.ContainsFunc(k.roster.relays(), func(relay string) bool { return !k.roster.stuck(relay) })
 }
 
 func (k *leaseKeeper) health() error {

@@ -113,10 +113,20 @@ func (r *Relay) run(ctx context.Context, patient bool, until func(context.Contex
 	}
 	defer r.health.Store(nil)
 	defer hookq.FlushAll(r.hooks)
-	if err := r.prepare(ctx, patient); err != nil || ctx.Err() != nil {
+	if err := r.prepare(ctx, func(err error) bool { return patient && !errors.Is(err, ErrFatal) }); err != nil {
 		return err
 	}
+	for ctx.Err() == nil {
+		if err := r.serve(ctx, until); !errors.Is(err, errStranded) {
+			return err
+		}
+		_ = r.prepare(ctx, func(error) bool { return true })
+	}
+	return nil
+}
 
+// serve holds a lease and works on its lanes.
+func (r *Relay) serve(ctx context.Context, until func(context.Context, *sweeper)) error {
 	poll := newPoller(r.store, r.cfg.Poll)
 	keeper := &leaseKeeper{
 		relay: r, poll: poll, name: r.cfg.Name + "-" + randomHex(4),
@@ -129,31 +139,54 @@ func (r *Relay) run(ctx context.Context, patient bool, until func(context.Contex
 
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	helpers.Go(func() { poll.run(ctx) })
 	helpers.Go(func() { sweep.run(ctx, keeper.lanes, min(sweepInterval, r.cfg.Retry.Max)) })
 	helpers.Go(func() {
 		until(ctx, sweep)
-		stop()
+		stop(nil)
 	})
+	helpers.Go(func() { stop(r.awaitStranding(ctx, keeper)) })
 	if waker, ok := r.store.(Waker); ok {
 		helpers.Go(func() { poll.watch(ctx, waker, r.cfg.Retry, r.cfg.Logger) })
 	}
 	if err := keeper.run(ctx); err != nil {
 		return fmt.Errorf("ferry: relay: %w", err)
 	}
+	if cause := context.Cause(ctx); errors.Is(cause, errStranded) {
+		return cause
+	}
+	return nil
+}
+
+var errStranded = errors.New("cut off from Kafka")
+
+// awaitStranding returns when ctx ends, or with errStranded when this relay
+// cannot reach Kafka and another seems able to. Its lease alone would keep its
+// lanes from that relay for good.
+func (r *Relay) awaitStranding(ctx context.Context, keeper *leaseKeeper) error {
+	for failing := false; backoff.Sleep(ctx, r.cfg.Lease); {
+		was := failing
+		if failing = keeper.failsAlone(); !failing || !was {
+			continue
+		}
+		if err := r.pub.Prepare(ctx, r.store.Meta()); err != nil && ctx.Err() == nil && keeper.failsAlone() {
+			r.cfg.Logger.Warn("leaving the lanes to other relays until Kafka can be reached", "error", err)
+			return errStranded
+		}
+	}
 	return nil
 }
 
 // prepare returns nil when the publisher is ready, or ctx has ended.
-func (r *Relay) prepare(ctx context.Context, patient bool) error {
+func (r *Relay) prepare(ctx context.Context, outlast func(error) bool) error {
 	for failures := 1; ; failures++ {
 		err := r.pub.Prepare(ctx, r.store.Meta())
 		if err == nil || ctx.Err() != nil {
 			return nil
 		}
-		if !patient || errors.Is(err, ErrFatal) {
+		if !outlast(err) {
 			return fmt.Errorf("ferry: start relay: %w", err)
 		}
 		r.setHealth(func() error { return err })

@@ -278,3 +278,26 @@ func TestRivalReachingForALaneDoesNotCutItsBatchShort(t *testing.T) {
 		}
 	})
 }
+
+func TestRelayCutOffFromKafkaLeavesItsLanesToOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, good, bad := newStore(t, 8), &fakeKafka{}, &fakeKafka{}
+		run(t, newRelay(t, store, good, ferry.RelayConfig{}))
+		run(t, newRelay(t, store, bad, ferry.RelayConfig{}))
+		time.Sleep(time.Second)
+		bad.set(func() { bad.down = ferry.ErrFatal })
+		for i := range 100 {
+			write(t, store, fmt.Sprint(i, ":1"))
+		}
+		if time.Sleep(5 * time.Second); status(t, store).Pending == 0 {
+			t.Fatal("the relay had no lanes")
+		}
+		if time.Sleep(25 * time.Second); len(good.messages("events")) != 100 || !slices.Equal(shares(t, store), []int{8}) {
+			t.Fatalf("the status is %+v", status(t, store))
+		}
+		bad.set(func() { bad.down = nil })
+		if time.Sleep(10 * time.Second); !slices.Equal(shares(t, store), []int{4, 4}) {
+			t.Fatalf("the relay did not return: %+v", status(t, store))
+		}
+	})
+}

@@ -39,6 +39,10 @@ func readRoster(leases []Lease) (roster, error) {
 
 func (r roster) relays() []string { return slices.Sorted(maps.Keys(r)) }
 
+func (r roster) stuck(relay string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r[relay].Lanes)), func(why string) bool { return why != "" })
+}
+
 // holders returns the relays that list a lane. There is more than one only
 // for a moment, when two have reached for it at once; the first has it.
 func (r roster) holders(lane int) []string {

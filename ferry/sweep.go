@@ -32,7 +32,6 @@ func (s *sweeper) run(ctx context.Context, lanes func() []int, interval time.Dur
 		start := time.Now()
 		if _, err := s.sweep(ctx, lanes()); err != nil {
 			s.log.Debug("could not look through the letters", "error", err)
-			continue
 		}
 		took = time.Since(start)
 	}

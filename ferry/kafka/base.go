@@ -33,9 +33,19 @@ func newBase(cluster Cluster, cfg Config) (*base, error) {
 	return &base{cluster, cfg, hookq.Observe(cfg.Hooks, cfg.Logger), admin, newTopicCache(admin)}, nil
 }
 
+// ping uses a new client, which tries the seeds in a new order.
+func (b *base) ping(ctx context.Context) error {
+	client, err := b.cluster.newClient()
+	if err != nil {
+		return fail("make a client", err)
+	}
+	defer client.Close()
+	return b.cluster.ping(ctx, client)
+}
+
 // checkStart checks that the cluster answers and the configured topics are writable.
 func (b *base) checkStart(ctx context.Context) error {
-	if err := b.cluster.ping(ctx, b.admin); err != nil {
+	if err := b.ping(ctx); err != nil {
 		return err
 	}
 	for _, topic := range b.cfg.Topics {

@@ -5,7 +5,6 @@ import (
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -76,16 +75,18 @@ func TestUnreachableBrokerIsNamed(t *testing.T) {
 }
 
 func TestNoSeedIsAlwaysTriedFirst(t *testing.T) {
+	var dialled []string
+	p := newPublisher(t, kafka.Cluster{Brokers: []string{"127.0.0.1:1", "127.0.0.1:2"}, Options: []kgo.Opt{
+		kgo.Dialer(func(_ context.Context, _, addr string) (net.Conn, error) {
+			dialled = append(dialled, addr)
+			return nil, net.ErrClosed
+		}),
+	}}, kafka.Config{})
 	first := map[string]bool{}
 	for range 40 {
-		var once sync.Once
-		cluster := kafka.Cluster{Brokers: []string{"127.0.0.1:1", "127.0.0.1:2"}, Options: []kgo.Opt{
-			kgo.Dialer(func(_ context.Context, _, addr string) (net.Conn, error) {
-				once.Do(func() { first[addr] = true })
-				return nil, net.ErrClosed
-			}),
-		}}
-		wantError(t, newPublisher(t, cluster, kafka.Config{}).Ping(t.Context()), net.ErrClosed)
+		dialled = nil
+		wantError(t, p.Ping(t.Context()), net.ErrClosed)
+		first[dialled[0]] = true
 	}
 	if len(first) != 2 {
 		t.Errorf("only %v came first", first)

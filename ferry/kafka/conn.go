@@ -75,9 +75,14 @@ func (c *conn) start(ctx context.Context, o connOptions) (err error) {
 			return err
 		}
 	}
-	c.writer, err = txn.Start(ctx, &c.wire)
-	return err
+	if c.writer, err = txn.Start(ctx, &c.wire); err != nil {
+		return fmt.Errorf("%w: %w", errInitialising, err)
+	}
+	return nil
 }
+
+// errInitialising marks a failure that may have raised the id's epoch.
+var errInitialising = errors.New("initialise")
 
 func (c *conn) options(o connOptions) []kgo.Opt {
 	opts := []kgo.Opt{

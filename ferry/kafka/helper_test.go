@@ -113,7 +113,7 @@ func (l *hookLog) hooks() []kafka.Hooks {
 	return []kafka.Hooks{{
 		OnConnect:          func(kafka.ProducerInfo) { note("connect") },
 		OnDisconnect:       func(kafka.ProducerInfo) { note("disconnect") },
-		OnPublish:          func(kafka.PublishInfo) { note("publish") },
+		OnPublished:        func(kafka.PublishInfo) { note("publish") },
 		OnError:            func(kafka.ProducerInfo, error) { note("error") },
 		OnProducerFenced:   func(kafka.ProducerInfo, error) { note("fenced") },
 		OnTransactionAbort: func(kafka.ProducerInfo, error) { note("abort") },

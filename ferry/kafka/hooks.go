@@ -18,8 +18,8 @@ type Hooks struct {
 	// OnDisconnect runs when that producer has been closed.
 	OnDisconnect func(ProducerInfo)
 
-	// OnPublish runs for each batch that landed whole.
-	OnPublish func(PublishInfo)
+	// OnPublished runs for each batch that landed whole.
+	OnPublished func(PublishInfo)
 
 	// OnError runs for each connect or send that failed.
 	OnError func(ProducerInfo, error)
@@ -64,7 +64,7 @@ func (all observers) disconnected(p ProducerInfo) {
 
 func (all observers) published(p PublishInfo) {
 	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnPublish, p)
+		hookq.Call(o.Queue, o.Hooks.OnPublished, p)
 	}
 }
 

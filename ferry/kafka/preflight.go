@@ -36,6 +36,19 @@ func (b *base) ensureReceipts(ctx context.Context, outbox ferry.Meta) error {
 	return checkReceipts(info, outbox)
 }
 
+// recheckReceipts notices a receipts topic that has changed since the start.
+func (b *base) recheckReceipts(ctx context.Context, outbox ferry.Meta) error {
+	info, err := b.topics.get(ctx, b.receiptsTopic(outbox), time.Now().Add(-topicInfoAge))
+	if err != nil || checkReceipts(info, outbox) == nil {
+		return err
+	}
+	if errors.Is(info.unavailable, kerr.UnknownTopicOrPartition) {
+		b.cfg.Logger.Error("the receipts topic is gone; creating it again, and open batches may repeat", "topic", info.name)
+	}
+	defer b.topics.forget()
+	return b.ensureReceipts(ctx, outbox)
+}
+
 func checkReceipts(info *topicInfo, outbox ferry.Meta) error {
 	var fault error
 	switch policy := info.settings["cleanup.policy"]; {

@@ -28,7 +28,7 @@ func NewPublisher(cluster Cluster, cfg Config) (*Publisher, error) {
 func (p *Publisher) Close() { p.base.close() }
 
 // Ping checks that a broker answers.
-func (p *Publisher) Ping(ctx context.Context) error { return p.base.cluster.ping(ctx, p.base.admin) }
+func (p *Publisher) Ping(ctx context.Context) error { return p.base.ping(ctx) }
 
 // Prepare implements [ferry.Publisher]. It checks [Config.Topics]. In
 // transactional mode it also checks the right to the transactional ids, and
@@ -63,6 +63,9 @@ func (p *Publisher) Open(ctx context.Context, outbox ferry.Meta, lane int) (ferr
 	if b.cfg.Transactional {
 		prefix, err := b.cfg.resolveID(ctx)
 		if err != nil {
+			return nil, err
+		}
+		if err := b.recheckReceipts(ctx, outbox); err != nil {
 			return nil, err
 		}
 		w = writer{receipts: b.receiptsTopic(outbox), id: laneID(prefix, outbox, lane)}

@@ -71,7 +71,7 @@ func (s *Sender) Ping(ctx context.Context) error {
 	if err := s.take(ctx, s.connect); err != nil {
 		return err
 	}
-	return s.base.cluster.ping(ctx, s.base.admin)
+	return s.base.ping(ctx)
 }
 
 // SendBatch publishes messages, in order for each partition. It returns a result
@@ -227,7 +227,9 @@ func (s *Sender) connect(ctx context.Context) error {
 		s.base.hooks.failed(ProducerInfo{o.id}, err)
 		return err
 	}
-	s.conn, err = s.base.connect(ctx, o)
+	if s.conn, err = s.base.connect(ctx, o); errors.Is(err, errInitialising) {
+		s.last.resume = nil // or its own new epoch would pass for a successor's
+	}
 	s.noteFence(err)
 	return err
 }

@@ -266,10 +266,28 @@ func TestHookThatPanicsOrBlocksBreaksNoSend(t *testing.T) {
 	var panics atomic.Int32
 	s := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Hooks: []kafka.Hooks{
 		{OnConnect: func(kafka.ProducerInfo) { blocked <- struct{}{} }},
-		{OnPublish: func(kafka.PublishInfo) { panics.Add(1); panic("hook") }},
+		{OnPublished: func(kafka.PublishInfo) { panics.Add(1); panic("hook") }},
 	}})
 	must(t, errors.Join(send(t, s, topic, "a"), send(t, s, topic, "b")))
 	wantValues(t, brokers, topic, "a", "b")
 	testenv.Eventually(t, "both panics", func() bool { return panics.Load() == 2 })
 	<-blocked
+}
+
+func TestSenderIsNotFencedByItsOwnUnansweredInit(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, func(t *testing.T, brokers []string) {
+		cluster, proxy := proxied(t, brokers)
+		topic := testenv.Topic(t, brokers, 1)
+		s := newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: testenv.Name(t)})
+		for _, key := range []kmsg.Key{kmsg.EndTxn, kmsg.InitProducerID} {
+			held := proxy.HoldReply(key)
+			ctx, cancel := context.WithCancel(t.Context())
+			go func() { <-held.Hit(); cancel() }()
+			_, err := s.SendBatch(ctx, messages(topic, "first")...)
+			wantError(t, err, ferry.ErrRetriable)
+		}
+		must(t, send(t, s, topic, "next"))
+		wantValues(t, brokers, topic, "first", "next")
+	})
 }

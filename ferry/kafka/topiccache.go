@@ -167,6 +167,8 @@ func describeTopic(ctx context.Context, admin *kgo.Client, topic string, create 
 		return unavailable("it does not exist", code)
 	case code == kerr.InvalidTopicException:
 		return unavailable("Kafka does not allow the name", code)
+	case t.IsInternal:
+		return unavailable("it is Kafka's own", kerr.InvalidTopicException)
 	case code == kerr.TopicAuthorizationFailed || code == nil && !info.may(kmsg.ACLOperationWrite):
 		return unavailable("the right Write on it is missing", kerr.TopicAuthorizationFailed)
 	case code != nil:

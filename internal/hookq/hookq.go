@@ -10,35 +10,43 @@ import (
 
 const (
 	capacity = 1024
+	maxBytes = 64 << 20
 	patience = time.Second
 )
 
 // A Queue runs functions in order on a goroutine that exists only while there
-// are some. It survives their panics, and drops new ones when 1,024 are waiting.
+// are some. It survives their panics, and drops new ones when 1,024 are waiting,
+// or those that are keep 64 MiB alive.
 type Queue struct {
 	log *slog.Logger
 
 	mu       sync.Mutex
-	waiting  []func()
+	waiting  []call
+	bytes    int
 	idle     chan struct{} // non-nil while the goroutine runs; closed when it ends
 	dropping bool
+}
+
+type call struct {
+	fn    func()
+	bytes int
 }
 
 // New returns a queue that reports panics and drops to log.
 func New(log *slog.Logger) *Queue { return &Queue{log: log} }
 
-// Post queues fn. It never blocks.
-func (q *Queue) Post(fn func()) {
+// Post queues fn, which keeps that many bytes alive. It never blocks.
+func (q *Queue) Post(bytes int, fn func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.waiting) >= capacity {
+	if len(q.waiting) >= capacity || q.bytes >= maxBytes {
 		if !q.dropping {
 			q.dropping = true
 			q.log.Warn("a hook is too slow; calls to it are dropped")
 		}
 		return
 	}
-	q.waiting = append(q.waiting, fn)
+	q.waiting, q.bytes = append(q.waiting, call{fn, bytes}), q.bytes+bytes
 	if q.idle == nil {
 		q.idle = make(chan struct{})
 		go q.run()
@@ -84,23 +92,23 @@ func (q *Queue) next() func() {
 		q.idle, q.dropping = nil, false
 		return nil
 	}
-	fn := q.waiting[0]
-	q.waiting[0] = nil
-	q.waiting = q.waiting[1:]
-	return fn
+	first := q.waiting[0]
+	q.waiting[0] = call{}
+	q.waiting, q.bytes = q.waiting[1:], q.bytes-first.bytes
+	return first.fn
 }
 
 // Call queues a call of hook, unless it is nil.
 func Call[A any](q *Queue, hook func(A), a A) {
 	if hook != nil {
-		q.Post(func() { hook(a) })
+		q.Post(0, func() { hook(a) })
 	}
 }
 
 // Call2 is [Call] for a hook of two arguments.
 func Call2[A, B any](q *Queue, hook func(A, B), a A, b B) {
 	if hook != nil {
-		q.Post(func() { hook(a, b) })
+		q.Post(0, func() { hook(a, b) })
 	}
 }
 

@@ -93,6 +93,7 @@ var reserved = []struct{ option, reason string }{
 	{"DefaultProduceTopicAlways", "receipts and events would go to the wrong topic"},
 	{"ManualFlushing", "Ferry decides when to flush"},
 	{"ProducerBatchMaxBytes", "the limit is taken from each topic"},
+	{"BrokerMaxWriteBytes", "it would lower the limit that is taken from each topic"},
 	{"MaxBufferedRecords", "a batch must fit in the buffer whole"},
 	{"MaxBufferedBytes", "a batch must fit in the buffer whole"},
 	{"TransactionTimeout", "use the timeout in Ferry's config"},

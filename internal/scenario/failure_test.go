@@ -149,3 +149,27 @@ func TestMissingTopicStopsOnlyItsOwnEvents(t *testing.T) {
 		}
 	})
 }
+
+func TestEventForKafkasOwnTopicStopsNoOther(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Brokers(t), 1)
+	r.writeTo("__transaction_state", 0, "k")
+	r.write("k")
+	r.relay("a").start()
+	r.await(0, 1)
+	r.wantRead(map[string][]string{r.topic + "/k": {"1"}})
+}
+
+func TestDeletedReceiptsTopicIsCreatedAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Brokers(t), 1)
+	a := warmRelay(r)
+	_, err := testenv.Admin(t, r.brokers).DeleteTopic(t.Context(), r.receipts())
+	must(t, err)
+	testenv.Eventually(t, "a send has failed", func() bool {
+		r.write("k")
+		r.await(0, 0)
+		return a.count("open") > 1
+	})
+	r.wantAllOnce()
+}
