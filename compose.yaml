@@ -49,7 +49,7 @@ services:
       retries: 30
 
   kafka:
-    image: apache/kafka:4.4.0
+    image: apache/kafka:4.2.2
     environment:
       KAFKA_NODE_ID: 0
       KAFKA_PROCESS_ROLES: broker,controller

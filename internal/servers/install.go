@@ -25,7 +25,9 @@ const (
 	jdkPackage      = "openjdk=21"
 	mavenPackage    = "maven=3"
 
-	kafkaVersion = "4.4.0"
+	// Kafka 4.3 and 4.4.0 drop a transaction's markers for a partition that has
+	// no leader (KAFKA-20734), so restarting a lone broker can lose a commit.
+	kafkaVersion = "4.2.2"
 	minJava      = 17
 )
 

@@ -46,7 +46,7 @@ func CheckLane(outbox ferry.Meta, lane int) error {
 // CheckID compares the id that an outbox was opened with and the stored one.
 func CheckID(opened ferry.Meta, stored string) error {
 	if stored != opened.ID {
-		return fmt.Errorf("its id has changed from %s to %s since it was opened; open it again", opened.ID, stored)
+		return fmt.Errorf("its id has changed from %s to %s since it was opened; open it again (the old one is %w)", opened.ID, stored, ferry.ErrNotMigrated)
 	}
 	return nil
 }

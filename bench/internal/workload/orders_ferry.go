@@ -4,6 +4,7 @@ package workload
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -56,7 +57,8 @@ type OrdersHandlers struct {
 	Order func(context.Context, ferry.Event[Order]) error
 
 	// Other takes the messages that have no function above, such as those of a
-	// type that a newer producer has added. Nil skips them.
+	// type that a newer producer has added. Nil skips them, and logs a warning
+	// for each whose type is none of the above.
 	Other ferry.Handler
 }
 
@@ -73,6 +75,11 @@ func (h OrdersHandlers) Handler() ferry.Handler {
 		}
 		if h.Other != nil {
 			return h.Other(ctx, m)
+		}
+		switch m.Type {
+		case OrderEventType:
+		default:
+			slog.WarnContext(ctx, "ferry: skipping an event of an unknown type", "type", m.Type, "topic", m.Topic, "id", m.ID)
 		}
 		return nil
 	}

@@ -4,6 +4,7 @@ package corpus
 
 import (
 	"context"
+	"log/slog"
 	"strconv"
 
 	"github.com/ferry-outbox/ferry-go/codec"
@@ -65,7 +66,8 @@ type EmbeddedHandlers struct {
 	Tree    func(context.Context, ferry.Event[Tree]) error
 
 	// Other takes the messages that have no function above, such as those of a
-	// type that a newer producer has added. Nil skips them.
+	// type that a newer producer has added. Nil skips them, and logs a warning
+	// for each whose type is none of the above.
 	Other ferry.Handler
 }
 
@@ -88,6 +90,11 @@ func (h EmbeddedHandlers) Handler() ferry.Handler {
 		}
 		if h.Other != nil {
 			return h.Other(ctx, m)
+		}
+		switch m.Type {
+		case EmbedsEventType, PointerEventType, TreeEventType:
+		default:
+			slog.WarnContext(ctx, "ferry: skipping an event of an unknown type", "type", m.Type, "topic", m.Topic, "id", m.ID)
 		}
 		return nil
 	}

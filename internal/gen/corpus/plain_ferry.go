@@ -4,6 +4,7 @@ package corpus
 
 import (
 	"context"
+	"log/slog"
 	"strconv"
 
 	"github.com/ferry-outbox/ferry-go/codec"
@@ -61,7 +62,8 @@ type PlainHandlers struct {
 	Scalars func(context.Context, ferry.Event[Scalars]) error
 
 	// Other takes the messages that have no function above, such as those of a
-	// type that a newer producer has added. Nil skips them.
+	// type that a newer producer has added. Nil skips them, and logs a warning
+	// for each whose type is none of the above.
 	Other ferry.Handler
 }
 
@@ -81,6 +83,11 @@ func (h PlainHandlers) Handler() ferry.Handler {
 		}
 		if h.Other != nil {
 			return h.Other(ctx, m)
+		}
+		switch m.Type {
+		case OrderEventType, ScalarsEventType:
+		default:
+			slog.WarnContext(ctx, "ferry: skipping an event of an unknown type", "type", m.Type, "topic", m.Topic, "id", m.ID)
 		}
 		return nil
 	}

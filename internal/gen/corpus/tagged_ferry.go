@@ -4,6 +4,7 @@ package corpus
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -56,7 +57,8 @@ type TaggedHandlers struct {
 	Tags func(context.Context, ferry.Event[Tags]) error
 
 	// Other takes the messages that have no function above, such as those of a
-	// type that a newer producer has added. Nil skips them.
+	// type that a newer producer has added. Nil skips them, and logs a warning
+	// for each whose type is none of the above.
 	Other ferry.Handler
 }
 
@@ -73,6 +75,11 @@ func (h TaggedHandlers) Handler() ferry.Handler {
 		}
 		if h.Other != nil {
 			return h.Other(ctx, m)
+		}
+		switch m.Type {
+		case TagsEventType:
+		default:
+			slog.WarnContext(ctx, "ferry: skipping an event of an unknown type", "type", m.Type, "topic", m.Topic, "id", m.ID)
 		}
 		return nil
 	}

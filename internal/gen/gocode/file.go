@@ -50,10 +50,10 @@ func (f *file) use(importPath, name string) string {
 	return f.imports[importPath]
 }
 
-func (f *file) std(name string) string { return f.use(name, name) }
-func (f *file) ferry() string          { return f.use(module+"/ferry", "ferry") }
-func (f *file) codec() string          { return f.use(module+"/codec", "codec") }
-func (f *file) jsonrt() string         { return f.use(module+"/codec/jsonrt", "jsonrt") }
+func (f *file) std(pkg string) string { return f.use(pkg, path.Base(pkg)) }
+func (f *file) ferry() string         { return f.use(module+"/ferry", "ferry") }
+func (f *file) codec() string         { return f.use(module+"/codec", "codec") }
+func (f *file) jsonrt() string        { return f.use(module+"/codec/jsonrt", "jsonrt") }
 
 // spell returns a type's name, and imports what that needs.
 func (f *file) spell(t types.Type) string {

@@ -4,6 +4,7 @@ package shop
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -60,7 +61,8 @@ type ShopHandlers struct {
 	OrderCancelled func(context.Context, ferry.Event[OrderCancelled]) error
 
 	// Other takes the messages that have no function above, such as those of a
-	// type that a newer producer has added. Nil skips them.
+	// type that a newer producer has added. Nil skips them, and logs a warning
+	// for each whose type is none of the above.
 	Other ferry.Handler
 }
 
@@ -80,6 +82,11 @@ func (h ShopHandlers) Handler() ferry.Handler {
 		}
 		if h.Other != nil {
 			return h.Other(ctx, m)
+		}
+		switch m.Type {
+		case OrderPlacedEventType, OrderCancelledEventType:
+		default:
+			slog.WarnContext(ctx, "ferry: skipping an event of an unknown type", "type", m.Type, "topic", m.Topic, "id", m.ID)
 		}
 		return nil
 	}
