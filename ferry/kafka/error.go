@@ -44,7 +44,7 @@ func (e *Error) Is(target error) bool {
 			return true
 		}
 	}
-	return e.unknown && errors.Is(ferry.ErrUnknownOutcome, target)
+	return e.unknown && errors.Is(target, ferry.ErrUnknownOutcome)
 }
 
 // fail gives an error from franz-go its kind. An *Error is kept as it is.
