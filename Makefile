@@ -24,7 +24,7 @@ test: ## Start the servers and run every module's tests with the race detector
 	@$(SERVICES) run -partial $(MAKE) test-modules
 
 test-modules:
-	@$(call in-modules,go test -race -count=1 -timeout 15m $(TESTFLAGS) ./...)
+	@$(call in-modules,go test -race -vet=off -p 4 -count=1 -timeout 15m $(TESTFLAGS) ./...)
 
 chaos: ## Run the long tests: real relays under kills, freezes, restarts and cut connections
 	@FERRY_LONG=1 $(SERVICES) run go test -p 1 -count=1 -timeout 60m -v -run '^TestLong' $(TESTFLAGS) \
@@ -33,10 +33,10 @@ chaos: ## Run the long tests: real relays under kills, freezes, restarts and cut
 bench: ## Run the benchmarks against the servers; BENCHFLAGS are passed on
 	@$(SERVICES) run go -C bench run . $(BENCHFLAGS)
 
-lint: $(BIN)/golangci-lint $(BIN)/apicheck ## Run golangci-lint with go vet; check go.mod files, and that the API and flags are kept
-	@$(call in-modules,"$(BIN)/golangci-lint" run --config "$(CURDIR)/.golangci.yml" ./... && go mod tidy -diff)
+lint: $(BIN)/golangci-lint $(BIN)/apicheck ## Run go vet and golangci-lint; check go.mod files, and that the API and flags are kept
+	@$(call in-modules,go vet ./... && "$(BIN)/golangci-lint" run --config "$(CURDIR)/.golangci.yml" ./... && go mod tidy -diff)
 	@"$(BIN)/apicheck" tools/api
-	@go test -run '^TestFlagsAreKept$$' ./cmd/...
+	@go test -vet=off -run '^TestFlagsAreKept$$' ./cmd/...
 
 api: $(BIN)/apicheck ## Record additions to the API in the baseline
 	@"$(BIN)/apicheck" -record tools/api
@@ -65,8 +65,10 @@ $(BIN)/sqlc:          PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
 $(BIN)/apicheck:      PACKAGE := ./apicheck
 $(BIN)/apicheck:      tools/apicheck/main.go
 
+$(BIN)/sqlc:          UNOPTIMISED := -gcflags='github.com/...=-N -l -dwarf=false'
+
 # Leaving out cgo, inlining and debug information shortens a cold build.
 $(BIN)/%: tools/go.mod tools/go.sum
 	@echo 'Building $*'
-	@CGO_ENABLED=0 go -C tools build -gcflags='all=-l -dwarf=false' -ldflags='-s -w' -o "$@" $(PACKAGE)
+	@CGO_ENABLED=0 GOGC=400 go -C tools build -race=false -gcflags='all=-l -dwarf=false' $(UNOPTIMISED) -ldflags='-s -w' -o "$@" $(PACKAGE)
 	@touch "$@"

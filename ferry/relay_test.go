@@ -151,12 +151,12 @@ func TestFailuresBackOffWithJitterAndBuryNothing(t *testing.T) {
 	for _, failure := range []error{ferry.ErrRetriable, ferry.ErrFenced, ferry.ErrFatal, ferry.ErrBackpressure, errors.New("unknown")} {
 		synctest.Test(t, func(t *testing.T) {
 			store, kafka := newStore(t, 1), &fakeKafka{}
-			relay := newRelay(t, store, kafka, ferry.RelayConfig{Retry: ferry.Backoff{Min: time.Second, Max: time.Minute}})
+			relay := newRelay(t, store, kafka, ferry.RelayConfig{Retry: ferry.Backoff{Min: 10 * time.Millisecond, Max: time.Second}})
 			run(t, relay)
 			time.Sleep(time.Second)
 			kafka.set(func() { kafka.down = failure })
 			write(t, store, "k:1", "k:2")
-			time.Sleep(time.Hour)
+			time.Sleep(time.Minute)
 			wantError(t, relay.Health(), failure, "lane 0")
 
 			waits := map[time.Duration]bool{}
@@ -166,7 +166,7 @@ func TestFailuresBackOffWithJitterAndBuryNothing(t *testing.T) {
 					waits[kafka.opens[i].Sub(kafka.opens[i-1])] = true
 				}
 			})
-			if all := slices.Sorted(maps.Keys(waits)); len(all) < 40 || all[0] < 30*time.Second || all[len(all)-1] > time.Minute {
+			if all := slices.Sorted(maps.Keys(waits)); len(all) < 40 || all[0] < time.Second/2 || all[len(all)-1] > time.Second {
 				t.Errorf("the waits were %v", all)
 			}
 			time.Sleep(2 * time.Minute)

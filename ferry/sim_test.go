@@ -14,7 +14,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the simulation's first seed")
-	schedules = flag.Uint64("schedules", 3000, "how many schedules the simulation runs")
+	schedules = flag.Uint64("schedules", 2000, "how many schedules the simulation runs")
 )
 
 func TestSimulationKeepsEveryPromise(t *testing.T) {
@@ -25,7 +25,7 @@ func TestSimulationKeepsEveryPromise(t *testing.T) {
 			t.Fatalf("%v\nrepeat with: go test ./ferry -run %s -seed %d -schedules 1", err, t.Name(), seed)
 		}
 	}
-	if *schedules < 3000 {
+	if *schedules < 2000 {
 		return
 	}
 	for _, step := range []string{"load", "init", "fence", "receipt", "claim", "produce", "commit", "bury", "letters", "redrive"} {

@@ -40,7 +40,7 @@ func (p project) tryGo(args ...string) (string, error) {
 	}
 	cmd := exec.CommandContext(p.Context(), "go", args...)
 	cmd.Dir = p.dir
-	cmd.Env = append(cmd.Environ(), "GOPROXY=off", "GOWORK=off", "GOFLAGS="+flags)
+	cmd.Env = append(cmd.Environ(), "GOPROXY=off", "GOWORK=off", "GOFLAGS="+os.Getenv("GOFLAGS")+" "+flags)
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }

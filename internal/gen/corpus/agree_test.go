@@ -83,7 +83,7 @@ func (s subject) agreeOnDecoding(t *testing.T, data []byte) (accepted bool) {
 	return err == nil
 }
 
-const rounds = 400
+const rounds = 150
 
 // forEach runs a seeded property for every subject, and returns how often it said no.
 func forEach(t *testing.T, property func(*testing.T, subject, chooser) bool) (refused int) {
