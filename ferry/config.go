@@ -12,7 +12,7 @@ import (
 
 const (
 	firstBatchSize = 100
-	grownBatchSize = 2_000
+	grownBatchSize = 1_000
 	maxBatchSize   = 10_000
 	maxBatchBytes  = 64 << 20
 	minLease       = 100 * time.Millisecond
@@ -25,7 +25,7 @@ type RelayConfig struct {
 	Name string
 
 	// BatchSize caps the events in a batch, at up to 10,000. Zero means 100,
-	// growing to 2,000 for as long as a lane has a backlog.
+	// growing to 1,000 for as long as a lane has a backlog.
 	BatchSize int
 
 	// BatchBytes caps the size of a batch, at up to 64 MiB. A larger event

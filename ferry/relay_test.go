@@ -31,7 +31,7 @@ func TestBatchesAreCappedByCountAndBytes(t *testing.T) {
 		events int
 		want   []int
 	}{
-		{ferry.RelayConfig{}, 7200, []int{100, 200, 400, 800, 1600, 2000, 2000, 100}},
+		{ferry.RelayConfig{}, 3600, []int{100, 200, 400, 800, 1000, 1000, 100}},
 		{ferry.RelayConfig{BatchSize: 300}, 700, []int{300, 300, 100}},
 		{ferry.RelayConfig{BatchBytes: 20}, 7, []int{3, 3, 1}},
 		{ferry.RelayConfig{BatchBytes: 1}, 2, []int{1, 1}},

@@ -14,6 +14,11 @@ const (
 	// notifyGap is the pause after one NOTIFY before the next.
 	notifyGap = 10 * time.Millisecond
 
+	// After a NOTIFY that stood for busyRequests or more, the pause is busyGap.
+	// Events that come so fast keep a relay looking without being told.
+	busyRequests = 8
+	busyGap      = 100 * time.Millisecond
+
 	// notifyTimeout covers the wait for one of the pool's connections too.
 	notifyTimeout = time.Second
 )
@@ -48,7 +53,11 @@ func (n *notifier) send() {
 	ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
 	defer cancel()
 	_ = n.q.Notify(ctx, n.channel) // relays poll as well
-	time.AfterFunc(notifyGap, func() {
+	gap := notifyGap
+	if served >= busyRequests {
+		gap = busyGap
+	}
+	time.AfterFunc(gap, func() {
 		if n.requests.Add(-served) > 0 {
 			n.send()
 		}
