@@ -20,7 +20,7 @@ type relayCmd struct {
 	outboxFlags
 	UntilEmpty      bool          `help:"Stop when nothing is pending."`
 	Name            string        `placeholder:"NAME" help:"Name in logs and in status (default: the host's)."`
-	Batch           int           `placeholder:"N" help:"Most events in a batch (default 100, growing to 2000 under backlog)."`
+	Batch           int           `placeholder:"N" help:"Most events in a batch (default 100, growing to 1000 under backlog)."`
 	BatchBytes      int           `placeholder:"N" help:"Most bytes in a batch (default 1 MiB)."`
 	Lease           time.Duration `placeholder:"DURATION" help:"How long a silent relay keeps its lanes (default 10s)."`
 	Poll            time.Duration `placeholder:"DURATION" help:"Longest pause between looks for events (default 250ms)."`
