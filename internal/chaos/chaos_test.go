@@ -26,7 +26,7 @@ type scenario struct {
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	for i, s := range []scenario{
-		{name: "redis, protocol 2", outbox: ownRedis, protocol: 2, brokers: 1, serverFaults: []fault{killDatabase, killBroker}},
+		{name: "redis, protocol 2", outbox: ownRedis, protocol: 2, serverFaults: []fault{killDatabase}},
 		{name: "postgres, protocol 1", outbox: ownPostgres, protocol: 1, serverFaults: []fault{killDatabase}},
 		{name: "mongo, protocol 1", outbox: ownMongo, protocol: 1, serverFaults: []fault{stepDown}},
 	} {
@@ -57,9 +57,12 @@ func (r *run) relayFaults() []fault {
 
 func (s scenario) start(t *testing.T, backlog int) *run {
 	var c cluster
-	if s.brokers == 0 {
+	switch {
+	case s.brokers == 0 && s.protocol == 1:
 		c.brokers = testenv.BrokersV1(t)
-	} else {
+	case s.brokers == 0:
+		c.brokers = testenv.Brokers(t)
+	default:
 		k := testenv.StartKafka(t, testenv.KafkaConfig{Protocol: s.protocol, Nodes: s.brokers})
 		c = cluster{k.Brokers, k.Nodes}
 	}

@@ -53,7 +53,7 @@ func complete(block string) string {
 }
 
 // goWith runs the go command as if files were in this package's directory.
-func goWith(t *testing.T, files map[string]string, command string) {
+func goWith(t *testing.T, files map[string]string, command ...string) {
 	t.Helper()
 	dir, replace, dirs := t.TempDir(), map[string]string{}, map[string]bool{}
 	for name, text := range files {
@@ -64,7 +64,7 @@ func goWith(t *testing.T, files map[string]string, command string) {
 	overlay, err := json.Marshal(map[string]any{"Replace": replace})
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
-	args := append([]string{command, "-overlay", filepath.Join(dir, "overlay.json")}, slices.Sorted(maps.Keys(dirs))...)
+	args := slices.Concat(command, []string{"-overlay", filepath.Join(dir, "overlay.json")}, slices.Sorted(maps.Keys(dirs)))
 	out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("go %s: %v\n%s", command, err, out)
@@ -87,7 +87,7 @@ func TestCodeBlocksCompile(t *testing.T) {
 	if len(files) < 2 {
 		t.Fatalf("found %d blocks", len(files))
 	}
-	goWith(t, files, "build")
+	goWith(t, files, "list", "-export") // compiles, and spares the linking
 }
 
 func TestREADMEProgramRuns(t *testing.T) {
