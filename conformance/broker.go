@@ -17,7 +17,6 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
 )
 
 // mostLanes is the most that an outbox under a relay has.
@@ -153,13 +152,29 @@ func (b *broker) add(r *kgo.Record) {
 			txn.outcome = committed
 		}
 	case !r.Attrs.IsTransactional():
-		b.log = append(b.log, &transaction{[]ferry.Message{kafkax.Message(r)}, committed})
+		b.log = append(b.log, &transaction{[]ferry.Message{consumed(r)}, committed})
 	case txn == nil:
-		b.open[from] = &transaction{[]ferry.Message{kafkax.Message(r)}, stillOpen}
+		b.open[from] = &transaction{[]ferry.Message{consumed(r)}, stillOpen}
 		b.log = append(b.log, b.open[from])
 	default:
-		txn.msgs = append(txn.msgs, kafkax.Message(r))
+		txn.msgs = append(txn.msgs, consumed(r))
 	}
+}
+
+// consumed reads a record by the documented headers, without the relay's code.
+func consumed(r *kgo.Record) ferry.Message {
+	m := ferry.Message{Topic: r.Topic, Key: r.Key, Value: r.Value}
+	for _, h := range r.Headers {
+		switch h.Key {
+		case ferry.HeaderID:
+			m.ID = string(h.Value)
+		case ferry.HeaderType:
+			m.Type = string(h.Value)
+		default:
+			m.Headers = append(m.Headers, ferry.Header(h))
+		}
+	}
+	return m
 }
 
 // catchUp returns when all that a topic has acknowledged has been read.

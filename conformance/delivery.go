@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/deadheader"
 )
 
 var deliveryChecks = []check{
@@ -186,7 +185,7 @@ func checkDeadLetter(t *trial) {
 	s.expect("a2", "a3", "a4", "a5")
 	var copied []string
 	for _, m := range s.verify("after the limit was raised and the letter redriven") {
-		if id, ok := m.Header(deadheader.ID); ok {
+		if id, ok := m.Header(headerDeadID); ok {
 			copied = append(copied, string(id))
 		}
 	}

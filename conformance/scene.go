@@ -10,7 +10,6 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/deadheader"
 )
 
 // A scene is an outbox with an application that enqueues to it, relays that
@@ -163,10 +162,13 @@ func messageIDs(msgs []ferry.Message) []string {
 
 // isCopy reports whether a message announces a dead letter.
 func isCopy(m ferry.Message) bool {
-	_, ok := m.Header(deadheader.ID)
+	_, ok := m.Header(headerDeadID)
 	return ok
 }
 
 func (s *scene) status() ferry.Status {
 	return call(s.t, mStats+" or "+mLease, ferry.ReadStatus, s.Store)
 }
+
+// headerDeadID names the original event on a dead letter's copy.
+const headerDeadID = "ferry-dead-id"

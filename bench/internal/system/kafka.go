@@ -8,13 +8,20 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
 )
 
-// Client returns a Kafka client with the same retries and backoffs as Ferry's.
+// Client returns a Kafka client with backoffs as short as Ferry's, so that
+// franz-go's defaults do not slow the baselines.
 func (l *Lab) Client(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(kafkax.Cluster{Brokers: l.brokers, ClientID: "bench"}.ClientOptions(opts...)...)
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(l.brokers...),
+		kgo.ClientID("bench"),
+		kgo.DisableClientMetrics(),
+		kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(10*time.Millisecond<<min(tries, 7), time.Second) }),
+		kgo.ConcurrentTransactionsBackoff(2 * time.Millisecond),
+		kgo.ProducerLinger(0),
+	}, opts...)...)
 }
 
 // createTopic makes a topic whose records carry the broker's time of arrival.
