@@ -3,7 +3,7 @@ package ferry
 import (
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/internal/deadheader"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/deadheader"
 )
 
 // smallPart is the most key, or headers, that the copy of an oversized event keeps.

@@ -3,7 +3,7 @@ package ferry
 import (
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/internal/hookq"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 )
 
 // Hooks observe a [Relay]. Any may be nil.

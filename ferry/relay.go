@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
-	"github.com/ferry-outbox/ferry-go/internal/hookq"
 )
 
 // drainInterval is how often Drain asks whether anything is left.

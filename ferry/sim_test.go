@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/txn"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
 var (

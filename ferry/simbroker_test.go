@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/txn"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
 // A simBroker models Kafka's transactions: epochs, fencing, timeouts, and under

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/deadheader"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/deadheader"
 	"github.com/ferry-outbox/ferry-go/stores/memory"
 )
 

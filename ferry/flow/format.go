@@ -8,7 +8,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/consume"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
 )
 
 // The snapshot topic's format, which docs/flow.md describes. Every value starts

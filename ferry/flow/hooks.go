@@ -3,7 +3,7 @@ package flow
 import (
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/internal/hookq"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 )
 
 // Hooks observe a [Flow]. Any may be nil.

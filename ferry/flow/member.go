@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
-	"github.com/ferry-outbox/ferry-go/internal/consume"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
 )
 
 // A member holds a place in the group and keeps one worker running for each

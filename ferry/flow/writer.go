@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/consume"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
-	"github.com/ferry-outbox/ferry-go/internal/txn"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
 const abortTimeout = 2 * time.Second

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ferry-outbox/ferry-go/internal/hookq"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 )
 
 // base is what a Publisher and a Sender have in common: their settings, and one

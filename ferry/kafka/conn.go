@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/txn"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
 const abortTimeout = 2 * time.Second

@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
-	"github.com/ferry-outbox/ferry-go/internal/consume"
-	"github.com/ferry-outbox/ferry-go/internal/hookq"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
 )
 
 // A Consumer is one member of a consumer group. It passes each record to a

@@ -10,9 +10,9 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/consume"
-	"github.com/ferry-outbox/ferry-go/internal/hookq"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 )
 
 // consumerBacklog is how many bytes may wait for a partition's handler before

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 )
 
 // An Error is a failure to talk to Kafka. With [errors.Is] it matches its Kind,

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/hookq"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 )
 
 // Hooks observe a [Publisher] or a [Sender]. Any may be nil. They run as

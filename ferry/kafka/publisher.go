@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
-	"github.com/ferry-outbox/ferry-go/internal/txn"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
 // A Publisher connects relays to Kafka. It is a [ferry.Publisher] and a

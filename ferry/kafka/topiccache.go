@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ferry-outbox/ferry-go/internal/txn"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
 // A wire is a franz-go client as package txn wants to see it.

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/deadheader"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/deadheader"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 )
 
 // These join the headers of package deadheader on a consumer's dead letter.

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 )
 
 // CheckGroup refuses a group's name that Kafka cannot take.
