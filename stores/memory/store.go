@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/wake"
+	"github.com/ferry-outbox/ferry-go/stores/internal/wake"
 )
 
 // Config holds an outbox's settings.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storetest"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 )
 
 func TestEnqueueOutsideATransactionMustBeAskedFor(t *testing.T) {

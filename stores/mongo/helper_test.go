@@ -13,8 +13,8 @@ import (
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"github.com/ferry-outbox/ferry-go/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/mongo"
 )
 

@@ -10,7 +10,7 @@ import (
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storetest"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/mongo"
 )
 

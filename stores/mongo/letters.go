@@ -9,7 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 )
 
 // setAside turns rows into letters where they lie, so that they keep their

@@ -11,8 +11,8 @@ import (
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/mongo"
 )
 

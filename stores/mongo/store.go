@@ -14,8 +14,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storekit"
-	"github.com/ferry-outbox/ferry-go/internal/wake"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/wake"
 )
 
 // Config holds an outbox's settings.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )

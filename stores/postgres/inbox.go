@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )

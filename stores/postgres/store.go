@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storekit"
-	"github.com/ferry-outbox/ferry-go/internal/wake"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/wake"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 )
 
 // Diagnose implements [ferry.Diagnoser]. It changes no key. A user who may not

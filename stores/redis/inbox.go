@@ -10,7 +10,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
-	"github.com/ferry-outbox/ferry-go/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 )
 
 const purgeChunk = 1000

@@ -10,7 +10,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storetest"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
 

@@ -7,7 +7,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 )
 
 // format is the version of the stored layout, of outboxes and inboxes alike.

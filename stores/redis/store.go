@@ -10,8 +10,8 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storekit"
-	"github.com/ferry-outbox/ferry-go/internal/wake"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/wake"
 )
 
 // Config holds an outbox's settings.
