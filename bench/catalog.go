@@ -209,7 +209,7 @@ const library = "Generated code and folds"
 
 func encoding() scenario {
 	benchmark := func(name, pattern string) *arm {
-		return goBenchmark(name, "./internal/gen/corpus", pattern, "200ms", map[string]metric{"ns/op": callTime, "allocs/op": allocations})
+		return goBenchmark(name, "./cmd/ferrygen/internal/corpus", pattern, "200ms", map[string]metric{"ns/op": callTime, "allocs/op": allocations})
 	}
 	encoder, decoder := benchmark("generated encoder", "Encode/generated"), benchmark("generated decoder", "Decode/generated")
 	return scenario{name: "codec", group: library, checks: []check{

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/ferry-outbox/ferry-go/internal/storeurl"
+	"github.com/ferry-outbox/ferry-go/cmd/ferry/internal/storeurl"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferry-outbox/ferry-go/cmd/ferry/internal/storeurl"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/storeurl"
 )
 
 // examTimeout bounds the checks of one side.

@@ -7,10 +7,10 @@ import (
 	"io"
 	"os"
 
+	"github.com/ferry-outbox/ferry-go/cmd/ferry/internal/jsonl"
+	"github.com/ferry-outbox/ferry-go/cmd/ferry/internal/storeurl"
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/jsonl"
-	"github.com/ferry-outbox/ferry-go/internal/storeurl"
 )
 
 const (

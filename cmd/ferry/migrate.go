@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/ferry-outbox/ferry-go/internal/storeurl"
+	"github.com/ferry-outbox/ferry-go/cmd/ferry/internal/storeurl"
 )
 
 type migrateCmd struct {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferry-outbox/ferry-go/cmd/ferry/internal/storeurl"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/storeurl"
 )
 
 // outboxFlags say which outbox is meant.

@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen"
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/gen"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
 )
 
 const (

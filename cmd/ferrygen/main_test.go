@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/gen"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/golden")

@@ -7,7 +7,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/codec/jsonrt"
 )
 
-// The Encoder and the Decoder are tested through generated code, in internal/gen/corpus.
+// The Encoder and the Decoder are tested through generated code, in cmd/ferrygen/internal/corpus.
 
 func TestARowHoldsOnlyWhatADatabaseAccepts(t *testing.T) {
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }

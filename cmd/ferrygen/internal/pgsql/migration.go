@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
 )
 
 // A migration collects statements in the order in which they must run.

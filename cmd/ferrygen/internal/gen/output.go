@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"reflect"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/gocode"
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/gocode"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
 )
 
 // An output is the files that should be under a directory, in the order in

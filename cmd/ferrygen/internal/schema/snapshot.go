@@ -10,7 +10,7 @@ import (
 	"go/token"
 	"slices"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
 )
 
 // format is the version of the snapshot file.

@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/corpus/other"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/corpus/other"
 )
 
 //go:generate go run github.com/ferry-outbox/ferry-go/cmd/ferrygen --outbox plain --store redis

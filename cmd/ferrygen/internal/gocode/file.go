@@ -14,7 +14,7 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
 )
 
 // Notice marks a file as generated, in the words that Go's tools look for.

@@ -11,12 +11,12 @@ import (
 	"path"
 	"slices"
 
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/apidoc"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/gocode"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/gen/apidoc"
-	"github.com/ferry-outbox/ferry-go/internal/gen/gocode"
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
-	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
-	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
 )
 
 // Options say what to generate.

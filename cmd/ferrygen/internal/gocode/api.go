@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
-	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
-	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
 )
 
 const (

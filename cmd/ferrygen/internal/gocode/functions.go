@@ -3,8 +3,8 @@ package gocode
 import (
 	"fmt"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
-	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
 )
 
 // functions tracks the types that get a function of their own, for encoding or

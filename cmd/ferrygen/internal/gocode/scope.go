@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
-	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
 )
 
 // predeclared are the names of Go's own that generated code relies on.

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"go/types"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
-	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
 )
 
 // An encoder writes code that encodes values with the *jsonrt.Encoder e.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
-	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
 )
 
 const (

@@ -5,7 +5,7 @@ package apidoc
 import (
 	"math"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
 )
 
 // A Schema is the part of JSON Schema, draft 7, that events need. That draft is

@@ -1,9 +1,9 @@
 package apidoc
 
 import (
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
-	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
 )
 
 // A Document is an AsyncAPI 3 document.

@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/gocode"
-	"github.com/ferry-outbox/ferry-go/internal/gen/pgsql"
-	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/gocode"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/pgsql"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
 )
 
 const migrationNotice = "-- Written by ferrygen. Do not change it: databases apply it only once."

@@ -3,8 +3,8 @@ package schema
 import (
 	"slices"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
-	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
 )
 
 // A Column is a top-level field as a database holds it.

@@ -6,8 +6,8 @@ import (
 	"go/types"
 	"slices"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
-	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
 )
 
 // A Kind says what JSON a [Shape] stands for.

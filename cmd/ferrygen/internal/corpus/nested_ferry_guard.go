@@ -3,7 +3,7 @@
 package corpus
 
 import (
-	"github.com/ferry-outbox/ferry-go/internal/gen/corpus/other"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/corpus/other"
 )
 
 // A compiler error in this file means that a type has changed since ferrygen

@@ -3,8 +3,8 @@
 package corpus
 
 import (
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/corpus/other"
 	"github.com/ferry-outbox/ferry-go/codec/jsonrt"
-	"github.com/ferry-outbox/ferry-go/internal/gen/corpus/other"
 )
 
 type nestedNestedCodec struct{}

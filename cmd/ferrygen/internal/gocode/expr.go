@@ -5,7 +5,7 @@ import (
 	"go/types"
 	"strings"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/model"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
 )
 
 // An expr is an addressable Go expression.

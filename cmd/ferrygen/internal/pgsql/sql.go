@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferry-outbox/ferry-go/internal/gen/naming"
-	"github.com/ferry-outbox/ferry-go/internal/gen/schema"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
+	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
 )
 
 // names makes the quoted names of an outbox's objects.
