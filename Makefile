@@ -1,7 +1,7 @@
 MAKEFLAGS += --no-print-directory
 
 BIN      := $(CURDIR)/.bin
-SERVICES := go run ./internal/servers/services
+SERVICES := go run ./internal/testkit/services
 MODULES  ?= $(patsubst %/go.mod,%,$(shell find . -name '.?*' -prune -o -name testdata -prune -o -name go.mod -print | sort))
 STORE    ?= memory
 

@@ -137,7 +137,7 @@ func TestImportsNoStoreOrDriver(t *testing.T) {
 	if err != nil || !strings.Contains(string(out), "ferry-go/ferry/kafka") {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
-	for _, banned := range []string{"ferry-go/stores/", "internal/testenv", "internal/servers", "pgx", "mongo", "redis", "sqlite"} {
+	for _, banned := range []string{"ferry-go/stores/", "internal/testkit", "internal/testkit/servers", "pgx", "mongo", "redis", "sqlite"} {
 		if strings.Contains(string(out), banned) {
 			t.Errorf("the suite depends on %s", banned)
 		}

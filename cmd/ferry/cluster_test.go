@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func secretFile(t *testing.T, content string) string {
@@ -23,21 +23,21 @@ func secretFile(t *testing.T, content string) string {
 
 func TestEveryWayToLogInDelivers(t *testing.T) {
 	t.Parallel()
-	broker := testenv.Secure(t)
-	user, topic := broker.NewUser(t), testenv.Topic(t, broker.Plaintext, 1)
+	broker := testkit.Secure(t)
+	user, topic := broker.NewUser(t), testkit.Topic(t, broker.Plaintext, 1)
 	grant := kadm.NewACLs().Allow(user.Principal()).AllowHosts().Topics(topic).ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpAll)
-	if _, err := testenv.Admin(t, broker.Plaintext).CreateACLs(t.Context(), grant); err != nil {
+	if _, err := testkit.Admin(t, broker.Plaintext).CreateACLs(t.Context(), grant); err != nil {
 		t.Fatal(err)
 	}
 	sasl := []string{"--brokers", broker.SASL[0], "--tls-ca", broker.CAFile, "--sasl"}
 	scram256 := slices.Concat(sasl, []string{"scram-sha-256", "--sasl-user", user.Name, "--sasl-password=" + user.Password})
-	testenv.Eventually(t, "the right is granted", func() bool {
+	testkit.Eventually(t, "the right is granted", func() bool {
 		c := command(t, append([]string{"topics", "ensure", topic}, scram256...)...).start()
 		<-c.done
 		return c.status == 0
 	})
 
-	f := migrated(t, testenv.RedisURL(t))
+	f := migrated(t, testkit.RedisURL(t))
 	logins := [][]string{
 		scram256,
 		slices.Concat(sasl, []string{"SCRAM-SHA-512", "--sasl-user", user.Name, "--sasl-password-file", secretFile(t, user.Password+"\r\n")}),
@@ -54,7 +54,7 @@ func TestEveryWayToLogInDelivers(t *testing.T) {
 
 func TestARefusedLoginStopsTheRelay(t *testing.T) {
 	t.Parallel()
-	f, broker := migrated(t, testenv.RedisURL(t)), testenv.Secure(t)
+	f, broker := migrated(t, testkit.RedisURL(t)), testkit.Secure(t)
 	login := []string{"relay", "--brokers", broker.SASL[0], "--sasl", "plain", "--sasl-user", broker.Plain.Name, "--sasl-password", "hunter2"}
 	f.command(append(login, "--tls-ca", broker.CAFile)...).exits(1, "SASL_AUTHENTICATION_FAILED").never("hunter2")
 	f.command(append(login, "--tls", "--until-empty")...).exits(1, "certificate").never("hunter2")

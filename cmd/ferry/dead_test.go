@@ -5,14 +5,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // tooLarge is a value that a smallTopic refuses.
 var tooLarge = `"` + strings.Repeat("x", 5000) + `"`
 
 func smallTopic(t *testing.T) string {
-	return testenv.Topic(t, testenv.Brokers(t), 1, "max.message.bytes=2000")
+	return testkit.Topic(t, testkit.Brokers(t), 1, "max.message.bytes=2000")
 }
 
 type listedLetter struct {
@@ -27,8 +27,8 @@ func (f fixture) letters(args ...string) []listedLetter {
 
 func TestADeadLetterHoldsItsKeyUntilItIsRedriven(t *testing.T) {
 	eachStore(t, func(t *testing.T, f fixture) {
-		brokers := testenv.Brokers(t)
-		topic, copies := smallTopic(t), testenv.Topic(t, brokers, 1)
+		brokers := testkit.Brokers(t)
+		topic, copies := smallTopic(t), testkit.Topic(t, brokers, 1)
 		f.enqueue(line(topic, "a", "1"), line(topic, "a", tooLarge), line(topic, "a", "3"), line(topic, "b", "4"))
 		f.withKafka("relay", "--until-empty", "--dead-letter-topic", copies).exits(0, "0 pending, 1 dead, 1 held")
 
@@ -83,7 +83,7 @@ func TestDiscardTouchesOnlyWhatIsNamed(t *testing.T) {
 
 func TestLettersCannotDriveATerminal(t *testing.T) {
 	t.Parallel()
-	f := migrated(t, testenv.RedisURL(t))
+	f := migrated(t, testkit.RedisURL(t))
 	const sly = `\u001b[2J\u009b\u202e\r`
 	f.enqueue(fmt.Sprintf(`{"topic":%q,"id":"%[2]s","type":"%[2]s","key":"%[2]s","headers":{"%[2]s":"%[2]s"},"value":["%s",%s]}`, smallTopic(t), sly, "\u009b\u202e", tooLarge))
 	raw := []string{"\x1b", "\u009b", "\u202e", "\r"}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // finds expects a finding, and that any which is not OK says how to mend it.
@@ -35,19 +35,19 @@ func TestDoctorPassesASoundSetup(t *testing.T) {
 
 func TestDoctorFailsOnWhatBreaksAPromise(t *testing.T) {
 	t.Parallel()
-	f, brokers := migrated(t, testenv.RedisURL(t)), testenv.Brokers(t)
-	unclean, missing := testenv.Topic(t, brokers, 2, "unclean.leader.election.enable=true", "max.message.bytes=2000"), testenv.Name(t)
+	f, brokers := migrated(t, testkit.RedisURL(t)), testkit.Brokers(t)
+	unclean, missing := testkit.Topic(t, brokers, 2, "unclean.leader.election.enable=true", "max.message.bytes=2000"), testkit.Name(t)
 	report := decoded[doctorReport](f.withKafka("doctor", "--json", "--transactional", "--receipts-topic", unclean, "--topics", unclean+","+missing).exits(1))
 	finds(t, report.Kafka, ferry.SeverityProblem, "unclean election", "receipts topic", "topic "+missing)
 	finds(t, report.Kafka, ferry.SeverityWarning, "size limit")
 
-	evicting := newFixture(t, testenv.StartRedis(t, "--maxmemory-policy", "allkeys-lru").URL)
+	evicting := newFixture(t, testkit.StartRedis(t, "--maxmemory-policy", "allkeys-lru").URL)
 	evicting.withKafka("doctor").exits(1, "noeviction")
 }
 
 func TestDoctorNamesMissingRights(t *testing.T) {
 	t.Parallel()
-	f, broker := migrated(t, testenv.RedisURL(t)), testenv.Secure(t)
+	f, broker := migrated(t, testkit.RedisURL(t)), testkit.Secure(t)
 	user := broker.NewUser(t)
 	report := decoded[doctorReport](f.command("doctor", "--json", "--transactional", "--brokers", broker.SASL[0], "--tls-ca", broker.CAFile,
 		"--sasl", "scram-sha-256", "--sasl-user", user.Name, "--sasl-password="+user.Password).exits(1).never(user.Password))
@@ -57,12 +57,12 @@ func TestDoctorNamesMissingRights(t *testing.T) {
 
 func TestDoctorChecksOneSideWithoutTheOther(t *testing.T) {
 	t.Parallel()
-	for check, url := range map[string]string{"format": testenv.PostgresURL(t), "connection": "postgres://" + closedPort(t) + "/db"} {
+	for check, url := range map[string]string{"format": testkit.PostgresURL(t), "connection": "postgres://" + closedPort(t) + "/db"} {
 		report := decoded[doctorReport](newFixture(t, url).withKafka("doctor", "--json").exits(1))
 		finds(t, report.Store, ferry.SeverityProblem, check)
 		finds(t, report.Kafka, ferry.SeverityOK, "unclean election")
 	}
-	report := decoded[doctorReport](migrated(t, testenv.PostgresURL(t)).command("doctor", "--json", "--brokers", closedPort(t)).exits(1))
+	report := decoded[doctorReport](migrated(t, testkit.PostgresURL(t)).command("doctor", "--json", "--brokers", closedPort(t)).exits(1))
 	finds(t, report.Store, ferry.SeverityOK, "durability")
 	finds(t, report.Kafka, ferry.SeverityProblem, "connection")
 }

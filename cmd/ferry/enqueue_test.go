@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func TestValuesReachKafkaAsWritten(t *testing.T) {
 	eachStore(t, func(t *testing.T, f fixture) {
 		const value = `{"b" : 1.50, "a":[12345678901234567890, "\u00e9<é>"]}`
-		topic := testenv.Topic(t, testenv.Brokers(t), 1)
+		topic := testkit.Topic(t, testkit.Brokers(t), 1)
 		file := filepath.Join(t.TempDir(), "events.jsonl")
 		content := "\ufeff" + `{"topic":"T","key":"k","id":"e-1","type":"Placed","headers":{"h":"v"},"value":` + value + "}\r\n\r\n" + `{"topic":"T","key":"k","value":null}`
 		if err := os.WriteFile(file, []byte(strings.ReplaceAll(content, `"T"`, `"`+topic+`"`)), 0o600); err != nil {
@@ -24,7 +24,7 @@ func TestValuesReachKafkaAsWritten(t *testing.T) {
 		f.withKafka("relay", "--until-empty", "--transactional", "--transactional-id", "shop", "--batch", "1", "--lease", "5s").exits(0, "drained: 0 pending").never(clearLine)
 		f.has(0, 0, 0)
 
-		records := consume(t, testenv.Brokers(t), topic, 2)
+		records := consume(t, testkit.Brokers(t), topic, 2)
 		first := records[0]
 		got := []string{string(first.Key), string(first.Value), header(first, "h"), header(first, "ferry-id"), header(first, "ferry-type"), header(first, "content-type")}
 		if want := "k " + value + " v e-1 Placed application/json"; strings.Join(got, " ") != want {
@@ -57,7 +57,7 @@ func (endlessLine) Read(p []byte) (int, error) { return copy(p, strings.Repeat("
 
 func TestAnEndlessLineIsRefused(t *testing.T) {
 	t.Parallel()
-	c := migrated(t, testenv.RedisURL(t)).command("enqueue")
+	c := migrated(t, testkit.RedisURL(t)).command("enqueue")
 	c.in = endlessLine{}
 	c.exits(1, "line 1", "too large")
 }
@@ -70,7 +70,7 @@ func TestAnInterruptedEnqueueLeavesNothing(t *testing.T) {
 		c.in = in
 		c.start()
 		go func() { _, _ = io.WriteString(feed, strings.Repeat(line("t", "k", "1"), chunkRows)) }()
-		testenv.Eventually(t, "the first chunk is read", func() bool { return strings.Contains(c.String(), "2000 events read") })
+		testkit.Eventually(t, "the first chunk is read", func() bool { return strings.Contains(c.String(), "2000 events read") })
 		c.interrupt()
 		c.exits(1, "nothing was enqueued")
 		f.has(0, 0, 0)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // asCommand makes the test binary act as the command, for tests of a real process.
@@ -132,7 +132,7 @@ type fixture struct {
 	url, name string
 }
 
-func newFixture(t *testing.T, url string) fixture { return fixture{t, url, testenv.Name(t)} }
+func newFixture(t *testing.T, url string) fixture { return fixture{t, url, testkit.Name(t)} }
 
 func migrated(t *testing.T, url string) fixture {
 	t.Helper()
@@ -144,7 +144,7 @@ func migrated(t *testing.T, url string) fixture {
 // eachStore runs test on a fresh outbox in every store.
 func eachStore(t *testing.T, test func(*testing.T, fixture)) {
 	t.Parallel()
-	for name, url := range map[string]func(testing.TB) string{"postgres": testenv.PostgresURL, "mongo": testenv.MongoURL, "redis": testenv.RedisURL} {
+	for name, url := range map[string]func(testing.TB) string{"postgres": testkit.PostgresURL, "mongo": testkit.MongoURL, "redis": testkit.RedisURL} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, migrated(t, url(t)))
@@ -158,7 +158,7 @@ func (f fixture) command(args ...string) *call {
 
 // withKafka is command with the shared broker.
 func (f fixture) withKafka(args ...string) *call {
-	return f.command(append(args, "--brokers", testenv.Brokers(f.t)[0])...)
+	return f.command(append(args, "--brokers", testkit.Brokers(f.t)[0])...)
 }
 
 func (f fixture) enqueue(lines ...string) {

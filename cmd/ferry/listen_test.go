@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func TestListenIsOnLoopbackUnlessToldOtherwise(t *testing.T) {
@@ -52,14 +52,14 @@ func get(t *testing.T, url string) (status int, body string) {
 
 func TestListenServesProbesAndTheMetricsOfTheManual(t *testing.T) {
 	t.Parallel()
-	f, topic := migrated(t, testenv.PostgresURL(t)), smallTopic(t)
+	f, topic := migrated(t, testkit.PostgresURL(t)), smallTopic(t)
 	f.enqueue(line(topic, "a", "1"), line(topic, "b", tooLarge), line(topic, "b", "3"))
 	proxy, broker := proxiedBroker(t)
 	restore := proxy.Blackout()
 	relay := f.command("relay", "--transactional", "--listen", "0", "--retry-max", "100ms", "--brokers", broker).start()
 
 	var address []string
-	testenv.Eventually(t, "the relay listens", func() bool {
+	testkit.Eventually(t, "the relay listens", func() bool {
 		address = regexp.MustCompile(`address=(127\.0\.0\.1:\d+)`).FindStringSubmatch(relay.String())
 		return address != nil
 	})
@@ -67,7 +67,7 @@ func TestListenServesProbesAndTheMetricsOfTheManual(t *testing.T) {
 	serves := func(path string, status int, patterns ...string) {
 		t.Helper()
 		for _, pattern := range patterns {
-			testenv.Eventually(t, path+" has "+pattern, func() (ok bool) {
+			testkit.Eventually(t, path+" has "+pattern, func() (ok bool) {
 				var got int
 				got, body = get(t, "http://"+address[1]+path)
 				return got == status && regexp.MustCompile("(?m)"+pattern).MatchString(body)
@@ -97,7 +97,7 @@ func (f fixture) fence() {
 	f.t.Helper()
 	status := f.status()
 	for lane := range status.Lanes {
-		rival, err := kafka.NewSender(kafka.Cluster{Brokers: testenv.Brokers(f.t)}, kafka.Config{Transactional: true, TransactionalID: fmt.Sprintf("ferry-%s-%d", status.ID, lane)})
+		rival, err := kafka.NewSender(kafka.Cluster{Brokers: testkit.Brokers(f.t)}, kafka.Config{Transactional: true, TransactionalID: fmt.Sprintf("ferry-%s-%d", status.ID, lane)})
 		if err == nil {
 			err = rival.Ping(f.t.Context())
 			rival.Close()

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func TestOnlyNewIDChangesAnOutboxsIdentity(t *testing.T) {
@@ -30,7 +30,7 @@ func TestOnlyNewIDChangesAnOutboxsIdentity(t *testing.T) {
 
 func TestPrintedMigrationsMakeAWorkingOutbox(t *testing.T) {
 	t.Parallel()
-	f, dir := newFixture(t, testenv.PostgresURL(t)), filepath.Join(t.TempDir(), "migrations")
+	f, dir := newFixture(t, testkit.PostgresURL(t)), filepath.Join(t.TempDir(), "migrations")
 	offline := func(args ...string) *call {
 		return command(t, append(args, "--outbox", f.name, "--schema", f.name, "--lanes", "3")...)
 	}
@@ -49,15 +49,15 @@ func TestPrintedMigrationsMakeAWorkingOutbox(t *testing.T) {
 
 	offline("migrate", "--dir", dir).exits(0)
 	command(t, "migrate", "--dir", dir, "--outbox", f.name).exits(1, "left alone")
-	command(t, "migrate", "--print", "--outbox", f.name, "--store", testenv.RedisURL(t)).exits(1, "only PostgreSQL")
+	command(t, "migrate", "--print", "--outbox", f.name, "--store", testkit.RedisURL(t)).exits(1, "only PostgreSQL")
 }
 
 func TestARestoredDumpIsReportedAndDelivers(t *testing.T) {
 	t.Parallel()
-	original, topic := newFixture(t, testenv.PostgresURL(t)), testenv.Topic(t, testenv.Brokers(t), 1)
+	original, topic := newFixture(t, testkit.PostgresURL(t)), testkit.Topic(t, testkit.Brokers(t), 1)
 	original.command("migrate", "--lanes", "1", "--schema", original.name).exits(0)
 	original.command("enqueue", "--schema", original.name).reading(line(topic, "k", "1")).exits(0)
-	dump, err := exec.Command(testenv.PostgresTool(t, "pg_dump"), "--schema", original.name, original.url).Output()
+	dump, err := exec.Command(testkit.PostgresTool(t, "pg_dump"), "--schema", original.name, original.url).Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,14 +72,14 @@ func TestARestoredDumpIsReportedAndDelivers(t *testing.T) {
 	restored.withKafka("doctor").exits(0).never(finding)
 	restored.enqueue(line(topic, "k", "2"))
 	restored.withKafka("relay", "--until-empty").exits(0)
-	if records := consume(t, testenv.Brokers(t), topic, 2); string(records[0].Value)+string(records[1].Value) != "12" {
+	if records := consume(t, testkit.Brokers(t), topic, 2); string(records[0].Value)+string(records[1].Value) != "12" {
 		t.Errorf("records: %+v", records)
 	}
 }
 
 func psql(t *testing.T, url, sql string) {
 	t.Helper()
-	cmd := exec.Command(testenv.PostgresTool(t, "psql"), "--no-psqlrc", "--quiet", "--set", "ON_ERROR_STOP=1", url)
+	cmd := exec.Command(testkit.PostgresTool(t, "psql"), "--no-psqlrc", "--quiet", "--set", "ON_ERROR_STOP=1", url)
 	cmd.Stdin = strings.NewReader(sql)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("psql: %v\n%s", err, out)

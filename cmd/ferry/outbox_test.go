@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // silentPort accepts connections and never answers.
@@ -34,31 +34,31 @@ func closedPort(t *testing.T) string {
 func TestEveryKindOfURLDelivers(t *testing.T) {
 	t.Parallel()
 	for name, url := range map[string]func(*testing.T) string{
-		"cluster":   func(t *testing.T) string { return "redis+cluster://" + strings.Join(testenv.RedisClusterAddrs(t), ",") },
-		"PgBouncer": func(t *testing.T) string { return testenv.PgBouncerURL(t) },
+		"cluster":   func(t *testing.T) string { return "redis+cluster://" + strings.Join(testkit.RedisClusterAddrs(t), ",") },
+		"PgBouncer": func(t *testing.T) string { return testkit.PgBouncerURL(t) },
 		"sentinel": func(t *testing.T) string {
-			master, sentinels := testenv.RedisSentinel(t)
+			master, sentinels := testkit.RedisSentinel(t)
 			return "redis+sentinel://" + strings.Join(append([]string{closedPort(t)}, sentinels...), ",") + "/1?master_name=" + master
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f, topic := migrated(t, url(t)), testenv.Topic(t, testenv.Brokers(t), 1)
+			f, topic := migrated(t, url(t)), testkit.Topic(t, testkit.Brokers(t), 1)
 			f.enqueue(line(topic, "a", "1"), line(topic, "b", "2"))
 			f.withKafka("relay", "--until-empty").exits(0, "0 pending, 0 dead, 0 held")
-			consume(t, testenv.Brokers(t), topic, 2)
+			consume(t, testkit.Brokers(t), topic, 2)
 		})
 	}
 }
 
 func TestAClusterNodeIsNotTakenForAServer(t *testing.T) {
 	t.Parallel()
-	newFixture(t, "redis://"+testenv.RedisClusterAddrs(t)[0]).command("migrate").exits(1, "use redis+cluster://")
+	newFixture(t, "redis://"+testkit.RedisClusterAddrs(t)[0]).command("migrate").exits(1, "use redis+cluster://")
 }
 
 func TestAHashTagIsPartOfTheAddress(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, testenv.RedisURL(t))
+	f := newFixture(t, testkit.RedisURL(t))
 	f.command("migrate", "--hash-tag", "shop").exits(0)
 	f.command("status", "--hash-tag", "shop").exits(0)
 	f.command("status").exits(1, "not migrated")
@@ -84,7 +84,7 @@ func TestAnUnreachableStoreIsNamedAndItsPasswordIsNot(t *testing.T) {
 
 func TestAWrongPasswordIsNotRepeated(t *testing.T) {
 	t.Parallel()
-	for _, url := range []string{testenv.PostgresURL(t), testenv.MongoURL(t), testenv.RedisURL(t)} {
+	for _, url := range []string{testkit.PostgresURL(t), testkit.MongoURL(t), testkit.RedisURL(t)} {
 		scheme, rest, _ := strings.Cut(url, "://")
 		url = scheme + "://nobody:hunter2@" + rest[strings.Index(rest, "@")+1:]
 		newFixture(t, url).withKafka("doctor", "--json").exits(1, "connect to").never("hunter2")

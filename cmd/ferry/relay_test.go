@@ -12,15 +12,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
-	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 )
 
 func proxiedBroker(t *testing.T) (*faultproxy.Proxy, string) {
 	t.Helper()
 	proxy := faultproxy.New()
 	t.Cleanup(proxy.Close)
-	seeds, err := proxy.Listen(testenv.Brokers(t)...)
+	seeds, err := proxy.Listen(testkit.Brokers(t)...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -29,7 +29,7 @@ func proxiedBroker(t *testing.T) (*faultproxy.Proxy, string) {
 
 func TestSIGTERMFinishesTheOpenBatch(t *testing.T) {
 	t.Parallel()
-	f, topic := migrated(t, testenv.PostgresURL(t)), testenv.Topic(t, testenv.Brokers(t), 1)
+	f, topic := migrated(t, testkit.PostgresURL(t)), testkit.Topic(t, testkit.Brokers(t), 1)
 	proxy, broker := proxiedBroker(t)
 	f.enqueue(line(topic, "k", "1"), line(topic, "k", "2"))
 	produce := proxy.Hold(kmsg.Produce)
@@ -42,14 +42,14 @@ func TestSIGTERMFinishesTheOpenBatch(t *testing.T) {
 	if err := relay.Start(); err != nil {
 		t.Fatal(err)
 	}
-	testenv.Eventually(t, "a batch is on its way", produce.Happened)
+	testkit.Eventually(t, "a batch is on its way", produce.Happened)
 	if s := f.status(); !strings.HasPrefix(s.Lanes[0].Owner, "tested-") || s.Pending != 2 {
 		t.Errorf("status: %+v", s)
 	}
 	if err := relay.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}
-	testenv.Eventually(t, "the idle lane is given up", func() bool { return strings.Contains(log.String(), `"msg":"lane lost"`) })
+	testkit.Eventually(t, "the idle lane is given up", func() bool { return strings.Contains(log.String(), `"msg":"lane lost"`) })
 	produce.Release()
 	if err := relay.Wait(); err != nil {
 		t.Fatalf("%v\n%s", err, &log)
@@ -61,12 +61,12 @@ func TestSIGTERMFinishesTheOpenBatch(t *testing.T) {
 
 func TestADrainShowsProgressAndFailsIfItIsCutShort(t *testing.T) {
 	t.Parallel()
-	f, topic := migrated(t, testenv.RedisURL(t)), testenv.Topic(t, testenv.Brokers(t), 1)
+	f, topic := migrated(t, testkit.RedisURL(t)), testkit.Topic(t, testkit.Brokers(t), 1)
 	proxy, broker := proxiedBroker(t)
 	f.enqueue(line(topic, "k", "1"))
 	produce := proxy.Hold(kmsg.Produce)
 	relay := f.command("relay", "--until-empty", "--stop-timeout", "1ms", "--brokers", broker).onTerminal().start()
-	testenv.Eventually(t, "progress shows", func() bool {
+	testkit.Eventually(t, "progress shows", func() bool {
 		return produce.Happened() && strings.Contains(relay.String(), clearLine+"1 pending")
 	})
 	relay.interrupt()
@@ -75,13 +75,13 @@ func TestADrainShowsProgressAndFailsIfItIsCutShort(t *testing.T) {
 
 func TestCompressionIsApplied(t *testing.T) {
 	t.Parallel()
-	f, topic := migrated(t, testenv.RedisURL(t)), testenv.Topic(t, testenv.Brokers(t), 1)
+	f, topic := migrated(t, testkit.RedisURL(t)), testkit.Topic(t, testkit.Brokers(t), 1)
 	kinds := []string{"none", "gzip", "snappy", "lz4", "zstd"} // in the order of Kafka's codes
 	for _, kind := range kinds {
 		f.enqueue(line(topic, "k", tooLarge))
 		f.withKafka("relay", "--until-empty", "--compression", kind).exits(0)
 	}
-	for i, r := range consume(t, testenv.Brokers(t), topic, len(kinds)) {
+	for i, r := range consume(t, testkit.Brokers(t), topic, len(kinds)) {
 		if got := r.Attrs.CompressionType(); int(got) != i {
 			t.Errorf("%s gave code %d", kinds[i], got)
 		}
@@ -90,10 +90,10 @@ func TestCompressionIsApplied(t *testing.T) {
 
 func TestWatchReportsChanges(t *testing.T) {
 	t.Parallel()
-	f := migrated(t, testenv.RedisURL(t))
+	f := migrated(t, testkit.RedisURL(t))
 	watch := f.command("status", "--watch", "--interval", "20ms").onTerminal().start()
 	for n := range 2 {
-		testenv.Eventually(t, "the count shows", func() bool { return strings.Contains(watch.String(), strconv.Itoa(n)+" pending") })
+		testkit.Eventually(t, "the count shows", func() bool { return strings.Contains(watch.String(), strconv.Itoa(n)+" pending") })
 		f.enqueue(line("t", "k", "1"))
 	}
 	watch.interrupt()
@@ -108,8 +108,8 @@ func TestWatchReportsChanges(t *testing.T) {
 
 func TestTopicsEnsureCreatesOnce(t *testing.T) {
 	t.Parallel()
-	brokers, name := testenv.Brokers(t), testenv.Name(t)
-	admin := testenv.Admin(t, brokers)
+	brokers, name := testkit.Brokers(t), testkit.Name(t)
+	admin := testkit.Admin(t, brokers)
 	ensure := func(args ...string) *call {
 		return command(t, slices.Concat([]string{"topics", "ensure", "--brokers", brokers[0], name}, args)...)
 	}
@@ -135,9 +135,9 @@ func TestTopicsEnsureCreatesOnce(t *testing.T) {
 
 func TestARelayLeavesNoGoroutine(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	for _, url := range []string{testenv.PostgresURL(t), testenv.MongoURL(t), testenv.RedisURL(t)} {
+	for _, url := range []string{testkit.PostgresURL(t), testkit.MongoURL(t), testkit.RedisURL(t)} {
 		f := migrated(t, url)
-		f.enqueue(line(testenv.Name(t), "k", "1"))
+		f.enqueue(line(testkit.Name(t), "k", "1"))
 		f.withKafka("relay", "--until-empty", "--listen", "0").exits(0, "1 held")
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 const ferryModule = "github.com/ferry-outbox/ferry-go"
@@ -58,8 +58,8 @@ func (p project) runGo(args ...string) string {
 func TestGeneratedCodeRunsOnEveryStore(t *testing.T) {
 	t.Parallel()
 	args := []string{
-		"-args", "-name", testenv.Name(t),
-		"-postgres", testenv.PostgresURL(t), "-mongo", testenv.MongoURL(t), "-redis", testenv.RedisURL(t),
+		"-args", "-name", testkit.Name(t),
+		"-postgres", testkit.PostgresURL(t), "-mongo", testkit.MongoURL(t), "-redis", testkit.RedisURL(t),
 	}
 	root, events := newModule(t)
 	test := func(flags ...string) string {

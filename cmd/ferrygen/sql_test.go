@@ -14,7 +14,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/ferrytest"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -30,9 +30,9 @@ ORDER BY 1`
 
 func TestMigrationsLeadToTheSchemaAndKeepPendingEvents(t *testing.T) {
 	t.Parallel()
-	ctx, name := t.Context(), testenv.Name(t)
+	ctx, name := t.Context(), testkit.Name(t)
 	p := newProject(t, evolving)
-	db, err := pgxpool.New(ctx, testenv.PostgresURL(t))
+	db, err := pgxpool.New(ctx, testkit.PostgresURL(t))
 	p.must(err)
 	defer db.Close()
 	exec := func(sql string) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 )
 
 // A moment is a bad time to crash: when a proxy has caught one of the relay's

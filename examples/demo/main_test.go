@@ -5,18 +5,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func TestCrashesLoseAndRepeatNothing(t *testing.T) {
 	for store, server := range map[string]func(testing.TB) string{
-		"memory": nil, "postgres": testenv.PostgresURL, "mongo": testenv.MongoURL, "redis": testenv.RedisURL,
+		"memory": nil, "postgres": testkit.PostgresURL, "mongo": testkit.MongoURL, "redis": testkit.RedisURL,
 	} {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
 			if server != nil {
 				server(t)
-				testenv.Brokers(t)
+				testkit.Brokers(t)
 			}
 			var out strings.Builder
 			err := run(t.Context(), &out, store, true)

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
@@ -20,13 +20,13 @@ func TestMain(m *testing.M) {
 func TestBalancesAreExactUnderKills(t *testing.T) { checkBalances(t, 3, 3*time.Minute) }
 
 func TestLongBalancesAreExactUnderKills(t *testing.T) {
-	testenv.Long(t)
+	testkit.Long(t)
 	checkBalances(t, 50, 20*time.Minute)
 }
 
 func checkBalances(t *testing.T, kills int, patience time.Duration) {
-	testenv.PostgresURL(t)
-	testenv.Brokers(t)
+	testkit.PostgresURL(t)
+	testkit.Brokers(t)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	r, err := run(ctx, kills, t.Output())

@@ -6,12 +6,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func TestPendingEventsOutliveTheUpgrade(t *testing.T) {
 	var out strings.Builder
-	if err := run(t.Context(), testenv.PostgresURL(t), strings.Join(testenv.Brokers(t), ","), &out); err != nil {
+	if err := run(t.Context(), testkit.PostgresURL(t), strings.Join(testkit.Brokers(t), ","), &out); err != nil {
 		t.Fatalf("%v\n%s", err, out.String())
 	}
 	lines := strings.Split(out.String(), "\n")

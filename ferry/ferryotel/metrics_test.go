@@ -11,19 +11,19 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/ferryotel"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func (b *bench) relay(cfg kafka.Config) *ferry.Relay {
 	cfg.Logger, cfg.Hooks = slog.New(slog.DiscardHandler), []kafka.Hooks{b.KafkaHooks()}
-	pub := must(kafka.NewPublisher(kafka.Cluster{Brokers: testenv.Brokers(b.t)}, cfg))
+	pub := must(kafka.NewPublisher(kafka.Cluster{Brokers: testkit.Brokers(b.t)}, cfg))
 	b.t.Cleanup(pub.Close)
 	return must(ferry.NewRelay(b.store, pub, ferry.RelayConfig{Logger: cfg.Logger, Hooks: []ferry.Hooks{b.RelayHooks(b.store)}}))
 }
 
 func TestMetricsFollowABacklogToItsEnd(t *testing.T) {
 	t.Parallel()
-	b, topic := newBench(t, ferryotel.Config{}), testenv.Topic(t, testenv.Brokers(t), 1, "max.message.bytes=2000")
+	b, topic := newBench(t, ferryotel.Config{}), testkit.Topic(t, testkit.Brokers(t), 1, "max.message.bytes=2000")
 	stop := must(b.Observe(b.store))
 	const outbox = "ferry.outbox=test"
 	check(b.orders(topic).EnqueueEvents(t.Context(), b.store.NoTx(),
@@ -57,8 +57,8 @@ func TestMetricsFollowABacklogToItsEnd(t *testing.T) {
 
 func TestFencesAndAbortsAreCounted(t *testing.T) {
 	t.Parallel()
-	b, cluster := newBench(t, ferryotel.Config{}), kafka.Cluster{Brokers: testenv.Brokers(t)}
-	cfg := kafka.Config{Transactional: true, TransactionalID: testenv.Name(t), Logger: slog.New(slog.DiscardHandler)}
+	b, cluster := newBench(t, ferryotel.Config{}), kafka.Cluster{Brokers: testkit.Brokers(t)}
+	cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), Logger: slog.New(slog.DiscardHandler)}
 	rival := must(kafka.NewSender(cluster, cfg))
 	defer rival.Close()
 	cfg.Hooks = []kafka.Hooks{b.KafkaHooks()}
@@ -69,12 +69,12 @@ func TestFencesAndAbortsAreCounted(t *testing.T) {
 	b.expect(0, "ferry.producer.aborts")
 
 	check(rival.Ping(t.Context()))
-	_, err := sender.SendBatch(t.Context(), ferry.Message{Topic: testenv.Topic(t, cluster.Brokers, 1)})
+	_, err := sender.SendBatch(t.Context(), ferry.Message{Topic: testkit.Topic(t, cluster.Brokers, 1)})
 	if !errors.Is(err, ferry.ErrFenced) {
 		t.Fatalf("the send was not fenced: %v", err)
 	}
 	for _, name := range []string{"ferry.producer.fences", "ferry.producer.aborts"} {
-		testenv.Eventually(t, name+" is 1", func() bool {
+		testkit.Eventually(t, name+" is 1", func() bool {
 			n, _ := b.measure(name)
 			return n == 1
 		})

@@ -15,15 +15,15 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry/ferryotel"
 	"github.com/ferry-outbox/ferry-go/ferry/ferrytest"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 const foreignParent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
 func TestATraceReachesTheConsumerThroughKafka(t *testing.T) {
 	t.Parallel()
-	b, cluster := newBench(t, ferryotel.Config{}), kafka.Cluster{Brokers: testenv.Brokers(t)}
-	topic, group := testenv.Topic(t, cluster.Brokers, 1), testenv.Name(t)
+	b, cluster := newBench(t, ferryotel.Config{}), kafka.Cluster{Brokers: testkit.Brokers(t)}
+	topic, group := testkit.Topic(t, cluster.Brokers, 1), testkit.Name(t)
 	ctx, request := b.tracer.Start(t.Context(), "request")
 	check(b.orders(topic).EnqueueEvents(ctx, b.store.NoTx(), ferry.Event[OrderPlaced]{ID: "e-1"}, ferry.Event[OrderPlaced]{ID: "e-2", Tombstone: true}))
 	check(b.relay(kafka.Config{Transactional: true}).Drain(t.Context()))

@@ -12,7 +12,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 type account struct{ Balance, Postings int64 }
@@ -29,7 +29,7 @@ func BenchmarkRecovery(b *testing.B) {
 	}
 	for _, keys := range []int{100_000, 1_000_000} {
 		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
-			r := newRig(b, testenv.Brokers(b), 1)
+			r := newRig(b, testkit.Brokers(b), 1)
 			run := func(observe func(recovered RecoveryInfo)) {
 				var recoveries journal[RecoveryInfo]
 				f, err := New(kafka.Cluster{Brokers: r.brokers}, r.group, r.input, fold, Config{Hooks: []Hooks{{OnRecovered: recoveries.add}}})

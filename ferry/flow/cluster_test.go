@@ -13,19 +13,19 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func TestRunsWithTheDocumentedRights(t *testing.T) {
 	t.Parallel()
-	secure := testenv.Secure(t)
+	secure := testkit.Secure(t)
 	r, user := newRig(t, secure.Plaintext, 1), secure.NewUser(t)
 	r.cluster = &kafka.Cluster{Brokers: secure.SASL, TLS: secure.TLS(t), SASL: scram.Auth{User: user.Name, Pass: user.Password}.AsSha256Mechanism()}
 	grant := func(acls *kadm.ACLBuilder, ops ...kadm.ACLOperation) {
 		_, err := r.admin.CreateACLs(t.Context(), acls.Allow(user.Principal()).Operations(ops...).ResourcePatternType(kadm.ACLPatternPrefixed))
 		r.must(err)
 	}
-	out := testenv.Topic(t, r.brokers, 1)
+	out := testkit.Topic(t, r.brokers, 1)
 	grant(kadm.NewACLs().Topics(r.input).Groups(r.group), kadm.OpRead)
 	grant(kadm.NewACLs().Topics(r.snapshots), kadm.OpCreate, kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs)
 	grant(kadm.NewACLs().Topics(out), kadm.OpWrite)
@@ -33,13 +33,13 @@ func TestRunsWithTheDocumentedRights(t *testing.T) {
 
 	// A broker learns of a grant a moment later.
 	var a *node
-	testenv.Eventually(t, "only the transactional id is refused", func() bool {
+	testkit.Eventually(t, "only the transactional id is refused", func() bool {
 		a = r.start(concat(emitTo(out)), Config{FlushCount: 1})
 		return errors.Is(a.wait(), kerr.TransactionalIDAuthorizationFailed)
 	})
 	r.refused(a, ferry.ErrFatal, r.group+"-0")
 	grant(kadm.NewACLs().TransactionalIDs(r.group+"-"), kadm.OpWrite)
-	testenv.Eventually(t, "the flow flushes", func() bool {
+	testkit.Eventually(t, "the flow flushes", func() bool {
 		if len(a.errors.all()) > 0 {
 			_ = a.stop()
 			a = r.start(concat(emitTo(out)), Config{FlushCount: 1})
@@ -56,7 +56,7 @@ func TestRefusesToRunWithoutTheGenerationFence(t *testing.T) {
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 2)
 	r.cluster = &kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.MaxVersions(versions)}}
-	r.group, r.snapshots = testenv.Name(t), testenv.Topic(t, r.brokers, 1, "cleanup.policy=compact")
+	r.group, r.snapshots = testkit.Name(t), testkit.Topic(t, r.brokers, 1, "cleanup.policy=compact")
 	r.write(0, "1")
 	r.refused(r.start(concat(), Config{FlushCount: 1, SnapshotTopic: r.snapshots}), ferry.ErrFatal, "Kafka 2.5")
 	r.expectSaved(0, noOffset)

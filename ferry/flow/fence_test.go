@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 )
 
 // evicting makes the broker evict a member that stalls while another joins.
@@ -205,12 +205,12 @@ func TestOffsetNeedsTheLiveMemberAndGeneration(t *testing.T) {
 
 func TestNewOwnerAbortsTheOpenTransaction(t *testing.T) {
 	eachProtocol(t, 1, func(r *rig) {
-		out := testenv.Topic(r, r.brokers, 1)
+		out := testkit.Topic(r, r.brokers, 1)
 		a := r.start(concat(emitTo(out)), Config{GroupOptions: evicting(), FlushCount: 2, FlushTimeout: 5 * time.Minute})
 		a.recoveries.await(r, 1)
 		commit := a.proxy.Hold(kmsg.EndTxn)
 		r.write(0, "1", "2", "3")
-		testenv.Eventually(r, "A's commit is held", commit.Happened)
+		testkit.Eventually(r, "A's commit is held", commit.Happened)
 
 		r.start(concat(emitTo(out)), Config{GroupOptions: evicting(), FlushCount: 3})
 		r.awaitCommit(0, 3)
@@ -246,7 +246,7 @@ func TestLostPartitionIsNotFlushed(t *testing.T) {
 
 func TestFlushHappensOnceWhateverTheNetworkLoses(t *testing.T) {
 	eachProtocol(t, 1, func(r *rig) {
-		out := testenv.Topic(r, r.brokers, 1)
+		out := testkit.Topic(r, r.brokers, 1)
 		a := r.start(concat(emitTo(out)), Config{FlushCount: 1})
 		a.recoveries.await(r, 1)
 		var state string
@@ -258,7 +258,7 @@ func TestFlushHappensOnceWhateverTheNetworkLoses(t *testing.T) {
 				state += event
 				states = append(states, state)
 				r.awaitCommit(0, int64(len(state)))
-				testenv.Eventually(r, "the fault hits "+key.Name(), fault.Happened)
+				testkit.Eventually(r, "the fault hits "+key.Name(), fault.Happened)
 			}
 		}
 		r.must(a.stop())

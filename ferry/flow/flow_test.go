@@ -14,12 +14,12 @@ import (
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func TestFlushesByCountAndReportsIt(t *testing.T) {
 	r := setUp(t, 1)
-	out := testenv.Topic(t, r.brokers, 1)
+	out := testkit.Topic(t, r.brokers, 1)
 	r.write(0, "a=1", "b=2", "a=3", "a=4")
 	a := r.start(concat(emitTo(out)), Config{FlushCount: 3, Hooks: []Hooks{{OnRecovered: func(RecoveryInfo) { panic("hook") }}}})
 	a.folded.await(r, 4)
@@ -60,7 +60,7 @@ func TestFlushesOnRevokeUnlessTurnedOff(t *testing.T) {
 				b := r.start(concat(), cfg)
 				a.releases.await(r, 1)
 				if off {
-					testenv.Eventually(r, "the events are folded again", func() bool { return len(a.folded.all())+len(b.folded.all()) >= 4 })
+					testkit.Eventually(r, "the events are folded again", func() bool { return len(a.folded.all())+len(b.folded.all()) >= 4 })
 					r.must(errors.Join(a.stop(), b.stop()))
 					r.expectSaved(0, noOffset)
 				} else {
@@ -77,7 +77,7 @@ func TestCooperativeRebalanceMovesOnlyOnePartition(t *testing.T) {
 		a.recoveries.await(r, 2)
 		b := r.start(concat(), Config{FlushCount: 1})
 		var state string
-		testenv.Eventually(r, "B has flushed", func() bool {
+		testkit.Eventually(r, "B has flushed", func() bool {
 			event := fmt.Sprint(len(state) % 10)
 			state += event
 			r.write(0, event)
@@ -94,7 +94,7 @@ func TestCooperativeRebalanceMovesOnlyOnePartition(t *testing.T) {
 
 func TestFoldsOnlyCommittedInput(t *testing.T) {
 	r := setUp(t, 1)
-	r.producer = r.client(kgo.TransactionalID(testenv.Name(t)))
+	r.producer = r.client(kgo.TransactionalID(testkit.Name(t)))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
 		r.must(r.producer.BeginTransaction())
 		r.write(0, fmt.Sprint(end))
@@ -130,7 +130,7 @@ func TestDeletedKeyStaysDeleted(t *testing.T) {
 
 func TestTimersSurviveTheirOwnerAndFireOnce(t *testing.T) {
 	r := setUp(t, 1)
-	out := testenv.Topic(t, r.brokers, 1)
+	out := testkit.Topic(t, r.brokers, 1)
 	past, future := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
 	fold := concat(func(_ context.Context, entry *textEntry, event string) error {
 		switch event {
@@ -202,7 +202,7 @@ func TestUndecodableRecordStopsTheFlowOrBecomesADeadLetter(t *testing.T) {
 	}
 	r.expectSaved(0, 1, "k=1")
 
-	dead := testenv.Topic(t, r.brokers, 1)
+	dead := testkit.Topic(t, r.brokers, 1)
 	b := r.start(concat(), Config{DeadLetterTopic: dead, FlushCount: 3})
 	b.flushes.await(r, 1)
 	r.expectSaved(0, 4, "k=12")
@@ -234,7 +234,7 @@ func TestUnavailableCodecIsWaitedFor(t *testing.T) {
 		return nil
 	})
 	fold.Events, fold.State = new(flaky), new(flaky)
-	dead := testenv.Topic(t, r.brokers, 1)
+	dead := testkit.Topic(t, r.brokers, 1)
 	a := r.start(fold, Config{FlushCount: 1, DeadLetterTopic: dead})
 	r.awaitCommit(0, 2)
 	r.expectSaved(0, 2, "k=12")
@@ -260,7 +260,7 @@ func TestFlowRidesOutAnOutage(t *testing.T) {
 
 func TestStateMustFitTheSnapshotTopic(t *testing.T) {
 	r := setUp(t, 1)
-	snapshots := testenv.Topic(t, r.brokers, 1, "cleanup.policy=compact", "max.message.bytes=2000")
+	snapshots := testkit.Topic(t, r.brokers, 1, "cleanup.policy=compact", "max.message.bytes=2000")
 	var events []string
 	for i := range 20 { // together far over the limit, and each within it
 		events = append(events, fmt.Sprintf("key%d=%1500s", i, ""))

@@ -4,18 +4,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func TestLongRecoversCompactedSnapshots(t *testing.T) {
-	testenv.Long(t)
+	testkit.Long(t)
 	eachProtocol(t, 1, func(r *rig) {
-		r.snapshots = testenv.Topic(r, r.brokers, 1, "cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0", "delete.retention.ms=0")
+		r.snapshots = testkit.Topic(r, r.brokers, 1, "cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0", "delete.retention.ms=0")
 		cfg := Config{SnapshotTopic: r.snapshots, FlushCount: 1}
 		r.write(0, "old=1", "old=2")
 		a := r.start(concat(), cfg)
 		var state string
-		testenv.Eventually(r, "the first snapshot is compacted away", func() bool {
+		testkit.Eventually(r, "the first snapshot is compacted away", func() bool {
 			time.Sleep(time.Second) // the cleaner is slow to come round
 			state += "x"
 			r.write(0, "x")
@@ -32,15 +32,15 @@ func TestLongRecoversCompactedSnapshots(t *testing.T) {
 }
 
 func TestLongOutlivesItsTransactionalID(t *testing.T) {
-	testenv.Long(t)
+	testkit.Long(t)
 	t.Parallel()
-	r := newRig(t, testenv.BrokersV1(t), 1)
-	out := testenv.Topic(t, r.brokers, 1)
+	r := newRig(t, testkit.BrokersV1(t), 1)
+	out := testkit.Topic(t, r.brokers, 1)
 	r.write(0, "1")
 	r.start(concat(emitTo(out)), Config{FlushCount: 1})
 	r.awaitCommit(0, 1)
 	id := r.group + "-0"
-	testenv.Eventually(t, "the broker forgets the id", func() bool {
+	testkit.Eventually(t, "the broker forgets the id", func() bool {
 		described, err := r.admin.DescribeTransactions(t.Context(), id)
 		return err == nil && described[id].Err != nil
 	})

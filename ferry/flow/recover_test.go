@@ -13,7 +13,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func (r *rig) refused(n *node, kind error, words string) {
@@ -52,7 +52,7 @@ func TestRecoversFormat1(t *testing.T) {
 		Value *string // one character for each byte
 	}
 	r.must(json.Unmarshal([]byte(strings.NewReplacer("GROUP", r.group, "TOPIC", r.input).Replace(string(data))), &fixture))
-	r.snapshots = testenv.Topic(t, r.brokers, 1, "cleanup.policy=compact")
+	r.snapshots = testkit.Topic(t, r.brokers, 1, "cleanup.policy=compact")
 	for _, record := range fixture {
 		var value []byte
 		if record.Value != nil {
@@ -93,7 +93,7 @@ func TestRefusesSnapshotsItCannotRead(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := setUp(t, 1)
-			r.snapshots = testenv.Topic(t, r.brokers, 1, "cleanup.policy=compact")
+			r.snapshots = testkit.Topic(t, r.brokers, 1, "cleanup.policy=compact")
 			r.plant(c.key, []byte(c.value))
 			r.write(0, "1")
 			a := r.start(concat(), Config{SnapshotTopic: r.snapshots})
@@ -106,11 +106,11 @@ func TestRefusesSnapshotsItCannotRead(t *testing.T) {
 func TestRefusesTopicsThatDoNotFit(t *testing.T) {
 	r := setUp(t, 1)
 	with := func(partitions int, policy string) *node {
-		return r.start(concat(), Config{SnapshotTopic: testenv.Topic(t, r.brokers, partitions, "cleanup.policy="+policy)})
+		return r.start(concat(), Config{SnapshotTopic: testkit.Topic(t, r.brokers, partitions, "cleanup.policy="+policy)})
 	}
 	r.refused(with(1, "compact,delete"), ferry.ErrInvalid, "cleanup.policy")
 	r.refused(with(2, "compact"), ferry.ErrInvalid, "2 partitions and the input has 1")
-	missing := testenv.Name(t)
+	missing := testkit.Name(t)
 	r.refused(r.start(concat(), Config{DeadLetterTopic: missing}), ferry.ErrTopicUnavailable, missing)
 	r.input = missing
 	r.refused(r.start(concat(), Config{}), ferry.ErrTopicUnavailable, missing)
@@ -119,17 +119,17 @@ func TestRefusesTopicsThatDoNotFit(t *testing.T) {
 func TestRefusesSnapshotsOfOtherInput(t *testing.T) {
 	r := setUp(t, 1)
 	r.foldAndStop()
-	empty := testenv.Topic(t, r.brokers, 1, "cleanup.policy=compact")
+	empty := testkit.Topic(t, r.brokers, 1, "cleanup.policy=compact")
 	r.refused(r.start(concat(), Config{SnapshotTopic: empty}), ferry.ErrInvalid, "no checkpoint")
 
 	group := r.group
-	r.group = testenv.Name(t)
+	r.group = testkit.Name(t)
 	r.refused(r.start(concat(), Config{SnapshotTopic: r.snapshots}), ferry.ErrInvalid, "belong to group")
 
 	r.group = group
 	_, err := r.admin.DeleteTopic(t.Context(), r.input)
 	r.must(err)
-	testenv.Eventually(t, "the input is created again", func() bool {
+	testkit.Eventually(t, "the input is created again", func() bool {
 		created, err := kafka.EnsureTopic(t.Context(), kafka.Cluster{Brokers: r.brokers}, r.input, kafka.TopicConfig{Partitions: 1})
 		return created && err == nil
 	})

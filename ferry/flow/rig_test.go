@@ -19,8 +19,8 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 )
 
 func TestMain(m *testing.M) {
@@ -83,7 +83,7 @@ type rig struct {
 }
 
 func newRig(t testing.TB, brokers []string, partitions int) *rig {
-	r := &rig{TB: t, brokers: brokers, admin: testenv.Admin(t, brokers), input: testenv.Topic(t, brokers, partitions), group: testenv.Name(t)}
+	r := &rig{TB: t, brokers: brokers, admin: testkit.Admin(t, brokers), input: testkit.Topic(t, brokers, partitions), group: testkit.Name(t)}
 	r.snapshots = r.group + "-snapshots"
 	r.producer = r.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	t.Cleanup(func() { _, _ = r.admin.DeleteTopic(context.Background(), r.snapshots) })
@@ -93,16 +93,16 @@ func newRig(t testing.TB, brokers []string, partitions int) *rig {
 // setUp is for a test that does not depend on the transaction protocol.
 func setUp(t *testing.T, partitions int) *rig {
 	t.Parallel()
-	return newRig(t, testenv.Brokers(t), partitions)
+	return newRig(t, testkit.Brokers(t), partitions)
 }
 
 func eachProtocol(t *testing.T, partitions int, test func(*rig)) {
 	t.Parallel()
-	for i, brokers := range []func(testing.TB) []string{testenv.BrokersV1, testenv.Brokers} {
+	for i, brokers := range []func(testing.TB) []string{testkit.BrokersV1, testkit.Brokers} {
 		t.Run(fmt.Sprint("protocol", i+1), func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, brokers(t), partitions)
-			r.equal("transaction protocol", testenv.TransactionProtocol(t, r.brokers), i+1)
+			r.equal("transaction protocol", testkit.TransactionProtocol(t, r.brokers), i+1)
 			test(r)
 		})
 	}
@@ -175,7 +175,7 @@ func (r *rig) values(topic string) (values []string) {
 // committed returns the group's offset once no transaction holds it, or noOffset.
 func (r *rig) committed(partition int32) (offset int64) {
 	r.Helper()
-	testenv.Eventually(r, "the offset is stable", func() bool {
+	testkit.Eventually(r, "the offset is stable", func() bool {
 		offsets, err := r.admin.FetchOffsets(kadm.RequireStable(r.Context()), r.group)
 		found, ok := offsets.Lookup(r.input, partition)
 		if offset = noOffset; ok {
@@ -188,7 +188,7 @@ func (r *rig) committed(partition int32) (offset int64) {
 
 func (r *rig) awaitCommit(partition int32, offset int64) {
 	r.Helper()
-	testenv.Eventually(r, fmt.Sprint("the committed offset reaches ", offset), func() bool { return r.committed(partition) >= offset })
+	testkit.Eventually(r, fmt.Sprint("the committed offset reaches ", offset), func() bool { return r.committed(partition) >= offset })
 }
 
 // expectSaved checks what Kafka holds: the group's offset, and the snapshots as
@@ -229,7 +229,7 @@ func (j *journal[T]) all() []T {
 
 func (j *journal[T]) await(t testing.TB, n int) []T {
 	t.Helper()
-	testenv.Eventually(t, fmt.Sprintf("%d values of type %T are seen", n, *new(T)), func() bool { return len(j.all()) >= n })
+	testkit.Eventually(t, fmt.Sprintf("%d values of type %T are seen", n, *new(T)), func() bool { return len(j.all()) >= n })
 	return j.all()
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // nowhere is a cluster on a port that was free a moment ago.
@@ -94,24 +94,24 @@ func TestNoSeedIsAlwaysTriedFirst(t *testing.T) {
 }
 
 func TestTimeoutAboveTheBrokersMaximumNamesTheSetting(t *testing.T) {
-	brokers := testenv.Brokers(t)
-	cluster, cfg := kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: testenv.Name(t), TransactionTimeout: time.Hour}
+	brokers := testkit.Brokers(t)
+	cluster, cfg := kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: time.Hour}
 	wantError(t, newSender(t, cluster, cfg).Ping(t.Context()), ferry.ErrFatal, "transaction.max.timeout.ms")
 	wantError(t, newPublisher(t, cluster, cfg).Prepare(t.Context(), newOutbox(t, brokers, 1)), ferry.ErrFatal, "transaction.max.timeout.ms")
 }
 
 func TestTransactionTimeoutDefaultsToAMinute(t *testing.T) {
-	brokers, id := testenv.Brokers(t), testenv.Name(t)
+	brokers, id := testkit.Brokers(t), testkit.Name(t)
 	must(t, newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: id}).Ping(t.Context()))
-	described, err := testenv.Admin(t, brokers).DescribeTransactions(t.Context(), id)
+	described, err := testkit.Admin(t, brokers).DescribeTransactions(t.Context(), id)
 	if err != nil || described[id].TimeoutMillis != 60_000 {
 		t.Fatalf("%+v: %v", described[id], err)
 	}
 }
 
 func TestMissingTopicIsReportedAtTheStart(t *testing.T) {
-	topic := testenv.Name(t)
-	s := newSender(t, kafka.Cluster{Brokers: testenv.Brokers(t)}, kafka.Config{Topics: []string{topic}})
+	topic := testkit.Name(t)
+	s := newSender(t, kafka.Cluster{Brokers: testkit.Brokers(t)}, kafka.Config{Topics: []string{topic}})
 	wantError(t, s.Ping(t.Context()), ferry.ErrTopicUnavailable, topic, "does not exist")
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // A consumerRig is a topic and a group on the shared broker.
@@ -25,8 +25,8 @@ type consumerRig struct {
 }
 
 func newConsumerRig(t *testing.T, partitions int) *consumerRig {
-	brokers := testenv.Brokers(t)
-	return &consumerRig{t, kafka.Cluster{Brokers: brokers}, testenv.Admin(t, brokers), testenv.Topic(t, brokers, partitions), testenv.Name(t)}
+	brokers := testkit.Brokers(t)
+	return &consumerRig{t, kafka.Cluster{Brokers: brokers}, testkit.Admin(t, brokers), testkit.Topic(t, brokers, partitions), testkit.Name(t)}
 }
 
 func (r *consumerRig) must(err error) {
@@ -66,7 +66,7 @@ func (r *consumerRig) committed(partition int32) int64 {
 
 func (r *consumerRig) awaitCommit(partition int32, want int64) {
 	r.Helper()
-	testenv.Eventually(r, "the offset is committed", func() bool { return r.committed(partition) == want })
+	testkit.Eventually(r, "the offset is committed", func() bool { return r.committed(partition) == want })
 }
 
 // start runs a consumer. Both results wait for Run and return its error; stop
@@ -106,7 +106,7 @@ func (l *consumerLog[T]) all() []T {
 
 func (l *consumerLog[T]) await(t testing.TB, n int) []T {
 	t.Helper()
-	testenv.Eventually(t, "enough has been seen", func() bool { return len(l.all()) >= n })
+	testkit.Eventually(t, "enough has been seen", func() bool { return len(l.all()) >= n })
 	return l.all()
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 var errConsumerOdd = errors.New("odd \xff number")
@@ -96,7 +96,7 @@ func TestConsumerRetriesOnePartitionWhileOthersFlow(t *testing.T) {
 func TestConsumerCopiesDeadLettersAndGoesOn(t *testing.T) {
 	t.Parallel()
 	r := newConsumerRig(t, 1)
-	dead := testenv.Topic(t, r.cluster.Brokers, 1)
+	dead := testkit.Topic(t, r.cluster.Brokers, 1)
 	r.write(0, "{", "3", "4")
 	var buried consumerLog[kafka.FailureInfo]
 	handler, tried := consumerEvens()
@@ -111,7 +111,7 @@ func TestConsumerCopiesDeadLettersAndGoesOn(t *testing.T) {
 	}
 
 	source, group := r.topic, r.group
-	r.topic, r.group = dead, testenv.Name(t)
+	r.topic, r.group = dead, testkit.Name(t)
 	var letters consumerLog[ferry.Message]
 	r.start(func(_ context.Context, m ferry.Message) error { letters.add(m); return nil }, kafka.ConsumerConfig{})
 	for i, want := range []struct{ value, kind, reason string }{{"{", "undecodable", "JSON"}, {"3", "failed", "odd ? number"}} {
@@ -129,7 +129,7 @@ func TestConsumerCopiesDeadLettersAndGoesOn(t *testing.T) {
 func TestConsumerWaitsForADeadLetterThatKafkaRefuses(t *testing.T) {
 	t.Parallel()
 	r := newConsumerRig(t, 1)
-	dead := testenv.Topic(t, r.cluster.Brokers, 1, "max.message.bytes=1000")
+	dead := testkit.Topic(t, r.cluster.Brokers, 1, "max.message.bytes=1000")
 	r.write(0, strings.Repeat("x", 2000), "2")
 	var trouble consumerLog[error]
 	handler, tried := consumerEvens()

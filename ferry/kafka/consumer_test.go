@@ -20,8 +20,8 @@ import (
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 )
 
 // It is not parallel, so that every new goroutine is its own.
@@ -45,7 +45,7 @@ func TestConsumerDeliversTheWholeEventAndLeavesNoGoroutine(t *testing.T) {
 	stop, _ := r.start(ferry.Handle(codec.JSON[int](), func(_ context.Context, e ferry.Event[int]) error {
 		seen.add(e)
 		return nil
-	}), kafka.ConsumerConfig{OnFailure: kafka.PolicyDeadLetter, DeadLetterTopic: testenv.Topic(t, r.cluster.Brokers, 1)})
+	}), kafka.ConsumerConfig{OnFailure: kafka.PolicyDeadLetter, DeadLetterTopic: testkit.Topic(t, r.cluster.Brokers, 1)})
 	got := seen.await(t, 2)
 	r.must(stop())
 	if !reflect.DeepEqual(got[0], want) {
@@ -62,7 +62,7 @@ func TestConsumerDeliversTheWholeEventAndLeavesNoGoroutine(t *testing.T) {
 func TestConsumerReadsCommittedByDefault(t *testing.T) {
 	t.Parallel()
 	r := newConsumerRig(t, 1)
-	producer := r.client(kgo.TransactionalID(testenv.Name(t)))
+	producer := r.client(kgo.TransactionalID(testkit.Name(t)))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
 		r.must(producer.BeginTransaction())
 		r.writeWith(producer, 0, fmt.Sprint("committed=", end))
@@ -73,7 +73,7 @@ func TestConsumerReadsCommittedByDefault(t *testing.T) {
 	r.awaitCommit(0, 4) // past the last marker
 	consumerExpect(t, seen.all(), "committed=true")
 
-	r.group = testenv.Name(t)
+	r.group = testkit.Name(t)
 	handler, seen = consumerValues()
 	r.start(handler, kafka.ConsumerConfig{ReadUncommitted: true})
 	consumerExpect(t, seen.await(t, 2), "committed=false", "committed=true")
@@ -140,7 +140,7 @@ func TestConsumerHandsPartitionsOverWithoutLossOrRepeat(t *testing.T) {
 			producer := r.client()
 			var want []int
 			feedUntil := func(what string, done func() bool) {
-				testenv.Eventually(t, what, func() bool {
+				testkit.Eventually(t, what, func() bool {
 					for partition := range 2 {
 						r.writeWith(producer, int32(partition), strconv.Itoa(2*len(want)+partition))
 					}
@@ -225,7 +225,7 @@ func TestConsumerReportsRecordsThatKafkaDeletedUnread(t *testing.T) {
 func TestConsumerNamesAMissingTopic(t *testing.T) {
 	t.Parallel()
 	r := newConsumerRig(t, 1)
-	missing := testenv.Name(t)
+	missing := testkit.Name(t)
 	handler, _ := consumerValues()
 	_, noDeadLetterTopic := r.start(handler, kafka.ConsumerConfig{OnFailure: kafka.PolicyDeadLetter, DeadLetterTopic: missing})
 	r.topic = missing
@@ -239,16 +239,16 @@ func TestConsumerNamesAMissingTopic(t *testing.T) {
 
 func TestConsumerNamesAGroupItMayNotJoin(t *testing.T) {
 	t.Parallel()
-	secure := testenv.Secure(t)
+	secure := testkit.Secure(t)
 	user := secure.NewUser(t)
-	r := &consumerRig{T: t, topic: testenv.Topic(t, secure.Plaintext, 1), group: testenv.Name(t), cluster: kafka.Cluster{
+	r := &consumerRig{T: t, topic: testkit.Topic(t, secure.Plaintext, 1), group: testkit.Name(t), cluster: kafka.Cluster{
 		Brokers: secure.SASL, TLS: secure.TLS(t), SASL: scram.Auth{User: user.Name, Pass: user.Password}.AsSha256Mechanism(),
 	}}
-	_, err := testenv.Admin(t, secure.Plaintext).CreateACLs(t.Context(), kadm.NewACLs().
+	_, err := testkit.Admin(t, secure.Plaintext).CreateACLs(t.Context(), kadm.NewACLs().
 		Allow(user.Principal()).Topics(r.topic).Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral))
 	r.must(err)
 	handler, _ := consumerValues()
-	testenv.Eventually(t, "the right to the topic takes effect", func() bool {
+	testkit.Eventually(t, "the right to the topic takes effect", func() bool {
 		_, wait := r.start(handler, kafka.ConsumerConfig{})
 		err = wait()
 		return !errors.Is(err, kerr.TopicAuthorizationFailed)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 )
 
 func must(t testing.TB, err error) {
@@ -59,7 +59,7 @@ func newOutbox(t *testing.T, brokers []string, lanes int) ferry.Meta {
 	t.Helper()
 	outbox, err := ferry.NewMeta("test", lanes)
 	must(t, err)
-	admin := testenv.Admin(t, brokers)
+	admin := testkit.Admin(t, brokers)
 	t.Cleanup(func() { _, _ = admin.DeleteTopic(context.Background(), "ferry-receipts-"+outbox.ID) })
 	return outbox
 }
@@ -71,8 +71,8 @@ func proxied(t *testing.T, brokers []string) (kafka.Cluster, *faultproxy.Proxy) 
 }
 
 func underBothProtocols(t *testing.T, test func(t *testing.T, brokers []string)) {
-	t.Run("protocol 1", func(t *testing.T) { test(t, testenv.BrokersV1(t)) })
-	t.Run("protocol 2", func(t *testing.T) { test(t, testenv.Brokers(t)) })
+	t.Run("protocol 1", func(t *testing.T) { test(t, testkit.BrokersV1(t)) })
+	t.Run("protocol 2", func(t *testing.T) { test(t, testkit.Brokers(t)) })
 }
 
 func messages(topic string, values ...string) (msgs []ferry.Message) {
@@ -90,7 +90,7 @@ func send(t *testing.T, s *kafka.Sender, topic string, values ...string) error {
 func wantValues(t *testing.T, brokers []string, topic string, want ...string) {
 	t.Helper()
 	var got []string
-	for _, r := range testenv.ReadCommitted(t, brokers, topic) {
+	for _, r := range testkit.ReadCommitted(t, brokers, topic) {
 		got = append(got, string(r.Value))
 	}
 	if !slices.Equal(got, want) {
@@ -127,7 +127,7 @@ func (l *hookLog) want(t *testing.T, calls string) {
 		defer l.mu.Unlock()
 		return strings.Join(l.calls, " ")
 	}
-	testenv.Eventually(t, "the hooks have run", func() bool { return len(got()) >= len(calls) })
+	testkit.Eventually(t, "the hooks have run", func() bool { return len(got()) >= len(calls) })
 	if got() != calls {
 		t.Fatalf("the hooks ran as\n%s\nand should have as\n%s", got(), calls)
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func open(t *testing.T, p *kafka.Publisher, outbox ferry.Meta, lane int) ferry.Producer {
@@ -36,11 +36,11 @@ func produce(t *testing.T, brokers []string, records ...*kgo.Record) {
 
 func TestUnfitReceiptsTopicIsRefused(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
+	brokers := testkit.Brokers(t)
 	for fault, topic := range map[string]string{
-		`cleanup.policy is "delete"`:         testenv.Topic(t, brokers, 2),
-		`cleanup.policy is "compact,delete"`: testenv.Topic(t, brokers, 2, "cleanup.policy=compact,delete"),
-		"it has 1 partitions":                testenv.Topic(t, brokers, 1, "cleanup.policy=compact"),
+		`cleanup.policy is "delete"`:         testkit.Topic(t, brokers, 2),
+		`cleanup.policy is "compact,delete"`: testkit.Topic(t, brokers, 2, "cleanup.policy=compact,delete"),
+		"it has 1 partitions":                testkit.Topic(t, brokers, 1, "cleanup.policy=compact"),
 	} {
 		p := newPublisher(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, ReceiptsTopic: topic})
 		wantError(t, p.Prepare(t.Context(), newOutbox(t, brokers, 2)), ferry.ErrFatal, topic, fault)
@@ -49,8 +49,8 @@ func TestUnfitReceiptsTopicIsRefused(t *testing.T) {
 
 func TestReceiptIsFoundFarBehindOthers(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
-	outbox, topic := newOutbox(t, brokers, 1), testenv.Topic(t, brokers, 1)
+	brokers := testkit.Brokers(t)
+	outbox, topic := newOutbox(t, brokers, 1), testkit.Topic(t, brokers, 1)
 	producer := open(t, newPublisher(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true}), outbox, 0)
 	for _, token := range []string{"", "first", "second"} {
 		if token != "" {
@@ -69,9 +69,9 @@ func TestReceiptIsFoundFarBehindOthers(t *testing.T) {
 
 func TestReceiptBehindAnOpenTransactionIsAnErrorNotAnAnswer(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
+	brokers := testkit.Brokers(t)
 	cluster, proxy := proxied(t, brokers)
-	outbox, topic := newOutbox(t, brokers, 1), testenv.Topic(t, brokers, 1)
+	outbox, topic := newOutbox(t, brokers, 1), testkit.Topic(t, brokers, 1)
 	stuck := open(t, newPublisher(t, cluster, kafka.Config{Transactional: true, TransactionalID: "stuck"}), outbox, 0)
 	reader := open(t, newPublisher(t, kafka.Cluster{Brokers: brokers}, kafka.Config{}), outbox, 0)
 	commit, sent := proxy.Hold(kmsg.EndTxn), make(chan error)
@@ -96,8 +96,8 @@ func TestReceiptOfFormat1IsReadAndANewerOneRefused(t *testing.T) {
 	var frozen struct{ Writer, Key, Value, Token string }
 	must(t, json.Unmarshal(data, &frozen))
 
-	brokers := testenv.Brokers(t)
-	outbox, topic := newOutbox(t, brokers, 2), testenv.Topic(t, brokers, 1)
+	brokers := testkit.Brokers(t)
+	outbox, topic := newOutbox(t, brokers, 2), testkit.Topic(t, brokers, 1)
 	rename := strings.NewReplacer("00112233aabbccdd", outbox.ID).Replace
 	receipts, writer, key := "ferry-receipts-"+outbox.ID, rename(frozen.Writer), []byte(rename(frozen.Key))
 	producer := open(t, newPublisher(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true}), outbox, 1)
@@ -108,7 +108,7 @@ func TestReceiptOfFormat1IsReadAndANewerOneRefused(t *testing.T) {
 	}
 
 	must(t, producer.Send(t.Context(), messages(topic, "x"), frozen.Token))
-	written := testenv.ReadCommitted(t, brokers, receipts)
+	written := testkit.ReadCommitted(t, brokers, receipts)
 	if r := written[len(written)-1]; producer.Writer() != writer || string(r.Key) != string(key) || string(r.Value) != frozen.Value || r.Partition != 1 {
 		t.Errorf("writer %q wrote %q=%q to partition %d", producer.Writer(), r.Key, r.Value, r.Partition)
 	}
@@ -121,9 +121,9 @@ func TestReceiptOfFormat1IsReadAndANewerOneRefused(t *testing.T) {
 
 func TestDiagnoseFindsRisksAndDisturbsNoProducer(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.BrokersV1(t)
-	outbox, missing := newOutbox(t, brokers, 1), testenv.Name(t)
-	risky := testenv.Topic(t, brokers, 1, "unclean.leader.election.enable=true", "max.message.bytes=5000")
+	brokers := testkit.BrokersV1(t)
+	outbox, missing := newOutbox(t, brokers, 1), testkit.Name(t)
+	risky := testkit.Topic(t, brokers, 1, "unclean.leader.election.enable=true", "max.message.bytes=5000")
 	cluster := kafka.Cluster{Brokers: brokers}
 	working := open(t, newPublisher(t, cluster, kafka.Config{Transactional: true}), outbox, 0)
 	findings, err := newPublisher(t, cluster, kafka.Config{Transactional: true, Topics: []string{risky, missing}}).Diagnose(t.Context(), outbox)
@@ -149,8 +149,8 @@ func TestDiagnoseFindsRisksAndDisturbsNoProducer(t *testing.T) {
 
 func TestEnsureTopicCreatesThenOnlyConfigures(t *testing.T) {
 	t.Parallel()
-	brokers, topic := testenv.Brokers(t), testenv.Name(t)
-	cluster, admin := kafka.Cluster{Brokers: brokers}, testenv.Admin(t, brokers)
+	brokers, topic := testkit.Brokers(t), testkit.Name(t)
+	cluster, admin := kafka.Cluster{Brokers: brokers}, testkit.Admin(t, brokers)
 	t.Cleanup(func() { _, _ = admin.DeleteTopic(context.Background(), topic) })
 	for i, retention := range []string{"1000000", "2000000"} {
 		created, err := kafka.EnsureTopic(t.Context(), cluster, topic, kafka.TopicConfig{Partitions: 3, Settings: map[string]string{"retention.ms": retention}})

@@ -13,30 +13,30 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
-func grant(t *testing.T, user testenv.User, acls *kadm.ACLBuilder, ops ...kadm.ACLOperation) {
+func grant(t *testing.T, user testkit.User, acls *kadm.ACLBuilder, ops ...kadm.ACLOperation) {
 	t.Helper()
-	admin := testenv.Admin(t, testenv.Secure(t).Plaintext)
+	admin := testkit.Admin(t, testkit.Secure(t).Plaintext)
 	acls.ResourcePatternType(kadm.ACLPatternPrefixed).Allow(user.Principal()).AllowHosts("*").Operations(ops...)
 	_, err := admin.CreateACLs(t.Context(), acls)
 	must(t, err)
-	testenv.Eventually(t, "the right is granted", func() bool {
+	testkit.Eventually(t, "the right is granted", func() bool {
 		found, err := admin.DescribeACLs(t.Context(), acls)
 		return err == nil && !slices.ContainsFunc(found, func(f kadm.DescribeACLsResult) bool { return len(f.Described) == 0 })
 	})
 }
 
-func asUser(t *testing.T, user testenv.User) kafka.Cluster {
-	b := testenv.Secure(t)
+func asUser(t *testing.T, user testkit.User) kafka.Cluster {
+	b := testkit.Secure(t)
 	return kafka.Cluster{Brokers: b.SASL, TLS: b.TLS(t), SASL: scram.Auth{User: user.Name, Pass: user.Password}.AsSha512Mechanism()}
 }
 
 func TestEveryWayToLogInDelivers(t *testing.T) {
 	t.Parallel()
-	b := testenv.Secure(t)
-	user, topic := b.NewUser(t), testenv.Topic(t, b.Plaintext, 1)
+	b := testkit.Secure(t)
+	user, topic := b.NewUser(t), testkit.Topic(t, b.Plaintext, 1)
 	grant(t, user, kadm.NewACLs().Topics(topic), kadm.OpWrite)
 	var sent []string
 	for name, cluster := range map[string]kafka.Cluster{
@@ -54,9 +54,9 @@ func TestEveryWayToLogInDelivers(t *testing.T) {
 
 func TestFailedLoginIsFatalAndShowsNoPassword(t *testing.T) {
 	t.Parallel()
-	b := testenv.Secure(t)
+	b := testkit.Secure(t)
 	for cause, cluster := range map[string]kafka.Cluster{
-		"SASL_AUTHENTICATION_FAILED": asUser(t, testenv.User{Name: "nobody", Password: "hunter2"}),
+		"SASL_AUTHENTICATION_FAILED": asUser(t, testkit.User{Name: "nobody", Password: "hunter2"}),
 		"unknown authority":          {Brokers: b.SASL, TLS: &tls.Config{}},
 	} {
 		err := newPublisher(t, cluster, kafka.Config{}).Ping(t.Context())
@@ -68,7 +68,7 @@ func TestFailedLoginIsFatalAndShowsNoPassword(t *testing.T) {
 
 func TestPrepareNamesEachMissingRight(t *testing.T) {
 	t.Parallel()
-	b := testenv.Secure(t)
+	b := testkit.Secure(t)
 	user, outbox := b.NewUser(t), newOutbox(t, b.Plaintext, 2)
 	p := newPublisher(t, asUser(t, user), kafka.Config{Transactional: true})
 	receipts := "ferry-receipts-" + outbox.ID

@@ -13,15 +13,15 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/faultproxy"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 )
 
 func TestSendBatchGivesAResultForEachMessage(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
-	topic := testenv.Topic(t, brokers, 1, "max.message.bytes=2000")
-	msgs := append(messages(topic, "a", strings.Repeat("x", 3000), "b"), messages(testenv.Name(t), "c")...)
+	brokers := testkit.Brokers(t)
+	topic := testkit.Topic(t, brokers, 1, "max.message.bytes=2000")
+	msgs := append(messages(topic, "a", strings.Repeat("x", 3000), "b"), messages(testkit.Name(t), "c")...)
 	results, err := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{}).SendBatch(t.Context(), msgs...)
 
 	wantError(t, err, ferry.ErrPoison, "max.message.bytes is 2000")
@@ -37,9 +37,9 @@ func TestOneFailedRecordFailsTheWholeTransaction(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
 		cluster := kafka.Cluster{Brokers: brokers}
-		good, bad := testenv.Topic(t, brokers, 1), testenv.Topic(t, brokers, 1)
+		good, bad := testkit.Topic(t, brokers, 1), testkit.Topic(t, brokers, 1)
 		var log hookLog
-		s := newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: testenv.Name(t), Hooks: log.hooks()})
+		s := newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), Hooks: log.hooks()})
 		must(t, send(t, s, bad, "first"))
 
 		// The sender remembers the old limit, so it is the broker that refuses.
@@ -53,7 +53,7 @@ func TestOneFailedRecordFailsTheWholeTransaction(t *testing.T) {
 		}
 		must(t, send(t, s, good, "c"))
 		wantValues(t, brokers, good, "c")
-		if sent := testenv.ReadUncommitted(t, brokers, good); len(sent) != 3 {
+		if sent := testkit.ReadUncommitted(t, brokers, good); len(sent) != 3 {
 			t.Errorf("%d records reached the log; want 2 aborted and 1 committed", len(sent))
 		}
 		log.want(t, "connect publish abort error disconnect connect publish")
@@ -63,9 +63,9 @@ func TestOneFailedRecordFailsTheWholeTransaction(t *testing.T) {
 func TestFencedSenderStaysFenced(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
-		cluster, topic := kafka.Cluster{Brokers: brokers}, testenv.Topic(t, brokers, 1)
+		cluster, topic := kafka.Cluster{Brokers: brokers}, testkit.Topic(t, brokers, 1)
 		var log hookLog
-		cfg := kafka.Config{Transactional: true, TransactionalID: testenv.Name(t)}
+		cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t)}
 		successor := newSender(t, cluster, cfg)
 		cfg.Hooks = log.hooks()
 		old := newSender(t, cluster, cfg)
@@ -83,7 +83,7 @@ func TestFencedSenderStaysFenced(t *testing.T) {
 func TestConcurrentFencedSendsShareOneRecovery(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
-		cluster, topic, id := kafka.Cluster{Brokers: brokers}, testenv.Topic(t, brokers, 1), testenv.Name(t)
+		cluster, topic, id := kafka.Cluster{Brokers: brokers}, testkit.Topic(t, brokers, 1), testkit.Name(t)
 		var log hookLog
 		var resolved atomic.Int32
 		s := newSender(t, cluster, kafka.Config{
@@ -115,9 +115,9 @@ func TestConcurrentFencedSendsShareOneRecovery(t *testing.T) {
 
 func TestSecondFenceIsReturned(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
+	brokers := testkit.Brokers(t)
 	cluster, proxy := proxied(t, brokers)
-	topic, cfg := testenv.Topic(t, brokers, 1), kafka.Config{Transactional: true, TransactionalID: testenv.Name(t), AutoRecoverFromFence: true}
+	topic, cfg := testkit.Topic(t, brokers, 1), kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), AutoRecoverFromFence: true}
 	s := newSender(t, cluster, cfg)
 	first, second := proxy.Hold(kmsg.Produce), proxy.Hold(kmsg.Produce)
 	result := make(chan error)
@@ -137,7 +137,7 @@ func TestBatchThatMayHaveCommittedIsUnknownAndNotResent(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
 		cluster, proxy := proxied(t, brokers)
-		topic, cfg := testenv.Topic(t, brokers, 1), kafka.Config{Transactional: true, TransactionalID: testenv.Name(t), AutoRecoverFromFence: true}
+		topic, cfg := testkit.Topic(t, brokers, 1), kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), AutoRecoverFromFence: true}
 		s := newSender(t, cluster, cfg)
 		commit := proxy.HoldReply(kmsg.EndTxn)
 		result := make(chan error)
@@ -157,8 +157,8 @@ func TestSenderOutlastsASilentBroker(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
 		cluster, proxy := proxied(t, brokers)
-		topic := testenv.Topic(t, brokers, 1)
-		s := newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: testenv.Name(t)})
+		topic := testkit.Topic(t, brokers, 1)
+		s := newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: testkit.Name(t)})
 		for _, lost := range []struct {
 			key     kmsg.Key
 			unknown bool
@@ -180,7 +180,7 @@ func TestReconnectingDoesNotFenceASuccessor(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
 		cluster, proxy := proxied(t, brokers)
-		topic, cfg := testenv.Topic(t, brokers, 1), kafka.Config{Transactional: true, TransactionalID: testenv.Name(t)}
+		topic, cfg := testkit.Topic(t, brokers, 1), kafka.Config{Transactional: true, TransactionalID: testkit.Name(t)}
 		successorCluster, successorProxy := proxied(t, brokers)
 		old, successor := newSender(t, cluster, cfg), newSender(t, successorCluster, cfg)
 		held := proxy.Hold(kmsg.Produce)
@@ -202,10 +202,10 @@ func TestReconnectingDoesNotFenceASuccessor(t *testing.T) {
 
 func TestSendTimeoutEndsASendThatGetsNoAnswer(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
+	brokers := testkit.Brokers(t)
 	cluster, proxy := proxied(t, brokers)
 	held := proxy.HoldReply(kmsg.Produce)
-	err := send(t, newSender(t, cluster, kafka.Config{SendTimeout: 2 * time.Second}), testenv.Topic(t, brokers, 1), "x")
+	err := send(t, newSender(t, cluster, kafka.Config{SendTimeout: 2 * time.Second}), testkit.Topic(t, brokers, 1), "x")
 	if wantError(t, err, ferry.ErrUnknownOutcome); !held.Happened() || !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("sent: %v; error: %v", held.Happened(), err)
 	}
@@ -213,15 +213,15 @@ func TestSendTimeoutEndsASendThatGetsNoAnswer(t *testing.T) {
 
 func TestEverySettingDelivers(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
-	topic, value := testenv.Topic(t, brokers, 1), strings.Repeat("compressible ", 100)
+	brokers := testkit.Brokers(t)
+	topic, value := testkit.Topic(t, brokers, 1), strings.Repeat("compressible ", 100)
 	for codec, c := range []kafka.Compression{kafka.CompressionNone, kafka.CompressionGzip, kafka.CompressionSnappy, kafka.CompressionLZ4, kafka.CompressionZstd} {
 		cfg := kafka.Config{Compression: c, Acks: kafka.AcksLeader, DisableIdempotence: true}
 		if codec%2 == 0 {
 			cfg = kafka.Config{Compression: c}
 		}
 		must(t, send(t, newSender(t, kafka.Cluster{Brokers: brokers}, cfg), topic, value))
-		r := testenv.ReadCommitted(t, brokers, topic)[codec]
+		r := testkit.ReadCommitted(t, brokers, topic)[codec]
 		if int(r.Attrs.CompressionType()) != codec || string(r.Value) != value || (r.ProducerID < 0) != cfg.DisableIdempotence {
 			t.Errorf("%s: compression %d, producer %d", c, r.Attrs.CompressionType(), r.ProducerID)
 		}
@@ -232,8 +232,8 @@ func TestEverySettingDelivers(t *testing.T) {
 func TestKeysGoWhereTheJavaClientPutsThem(t *testing.T) {
 	t.Parallel()
 	const partitions = 11
-	brokers := testenv.Brokers(t)
-	s, topic := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{}), testenv.Topic(t, brokers, partitions)
+	brokers := testkit.Brokers(t)
+	s, topic := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{}), testkit.Topic(t, brokers, partitions)
 	for key, hash := range map[string]int32{"21": -973932308, "foobar": -790332482, "a-little-bit-long-string": -985981536, "abc": 479470107} {
 		results, err := s.SendBatch(t.Context(), ferry.Message{Topic: topic, Key: []byte(key)})
 		if want := hash & 0x7fffffff % partitions; err != nil || results[0].Partition != want {
@@ -244,9 +244,9 @@ func TestKeysGoWhereTheJavaClientPutsThem(t *testing.T) {
 
 func TestLargestRecordThatPassesScreeningIsAccepted(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
-	topic := testenv.Topic(t, brokers, 1, "max.message.bytes=9000")
-	s := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: testenv.Name(t)})
+	brokers := testkit.Brokers(t)
+	topic := testkit.Topic(t, brokers, 1, "max.message.bytes=9000")
+	s := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: testkit.Name(t)})
 	m := ferry.Message{ID: "id", Type: "type", Topic: topic, Key: []byte("k"), Time: time.Now(), Headers: []ferry.Header{{Key: "h", Value: make([]byte, 200)}}}
 	for size := 8700; size > 8500; size-- {
 		m.Value = make([]byte, size)
@@ -261,8 +261,8 @@ func TestLargestRecordThatPassesScreeningIsAccepted(t *testing.T) {
 
 func TestHookThatPanicsOrBlocksBreaksNoSend(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
-	topic, blocked := testenv.Topic(t, brokers, 1), make(chan struct{})
+	brokers := testkit.Brokers(t)
+	topic, blocked := testkit.Topic(t, brokers, 1), make(chan struct{})
 	var panics atomic.Int32
 	s := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Hooks: []kafka.Hooks{
 		{OnConnect: func(kafka.ProducerInfo) { blocked <- struct{}{} }},
@@ -270,7 +270,7 @@ func TestHookThatPanicsOrBlocksBreaksNoSend(t *testing.T) {
 	}})
 	must(t, errors.Join(send(t, s, topic, "a"), send(t, s, topic, "b")))
 	wantValues(t, brokers, topic, "a", "b")
-	testenv.Eventually(t, "both panics", func() bool { return panics.Load() == 2 })
+	testkit.Eventually(t, "both panics", func() bool { return panics.Load() == 2 })
 	<-blocked
 }
 
@@ -278,8 +278,8 @@ func TestSenderIsNotFencedByItsOwnUnansweredInit(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
 		cluster, proxy := proxied(t, brokers)
-		topic := testenv.Topic(t, brokers, 1)
-		s := newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: testenv.Name(t)})
+		topic := testkit.Topic(t, brokers, 1)
+		s := newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: testkit.Name(t)})
 		for _, key := range []kmsg.Key{kmsg.EndTxn, kmsg.InitProducerID} {
 			held := proxy.HoldReply(key)
 			ctx, cancel := context.WithCancel(t.Context())

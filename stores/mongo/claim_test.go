@@ -14,7 +14,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 )
 
@@ -101,14 +101,14 @@ func TestIdleRelayWritesOnlyItsLease(t *testing.T) {
 	var sink storetest.Sink
 	sink.Run(t, reopen(t, db, log.option()), ferry.RelayConfig{Poll: 10 * time.Millisecond})
 	sink.Await(t, "a")
-	testenv.Eventually(t, "the batch is settled", func() bool {
+	testkit.Eventually(t, "the batch is settled", func() bool {
 		ready, err := store.Ready(t.Context())
 		return err == nil && len(ready) == 0
 	})
 
 	log.take()
 	polls := 0
-	testenv.Eventually(t, "the relay polls", func() bool {
+	testkit.Eventually(t, "the relay polls", func() bool {
 		commands, names := log.take()
 		for i, name := range names {
 			if name == "distinct" {

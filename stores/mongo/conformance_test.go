@@ -8,16 +8,16 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/conformance"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/mongo"
 )
 
 func TestConformance(t *testing.T) {
 	db := newDatabase(t)
 	conformance.Run(t, conformance.Harness{
-		Brokers: testenv.Brokers(t),
+		Brokers: testkit.Brokers(t),
 		New: func(t *testing.T, lanes int) conformance.Outbox {
-			name := testenv.Name(t)
+			name := testkit.Name(t)
 			store := create(t, db, name, mongo.Config{Lanes: lanes})
 			return conformance.Outbox{
 				Store:  store,
@@ -44,7 +44,7 @@ func TestConformance(t *testing.T) {
 func TestInboxConformance(t *testing.T) {
 	db := newDatabase(t)
 	conformance.RunInbox(t, conformance.InboxHarness{New: func(t *testing.T) conformance.Inbox {
-		name := testenv.Name(t)
+		name := testkit.Name(t)
 		store, inbox := create(t, db, name, mongo.Config{Lanes: 1}), createInbox(t, db, name)
 		return conformance.Inbox{
 			Store: store,

@@ -13,7 +13,7 @@ import (
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/mongo"
 )
@@ -35,7 +35,7 @@ func connect(t *testing.T, url string, opts ...*options.ClientOptions) *driver.C
 // newDatabase returns an empty database on the shared server.
 func newDatabase(t *testing.T, opts ...*options.ClientOptions) *driver.Database {
 	t.Helper()
-	db := connect(t, testenv.MongoURL(t), opts...).Database(testenv.Name(t))
+	db := connect(t, testkit.MongoURL(t), opts...).Database(testkit.Name(t))
 	t.Cleanup(func() { check(t, db.Drop(context.Background())) })
 	return db
 }
@@ -66,7 +66,7 @@ func newOutbox(t *testing.T, opts ...*options.ClientOptions) (*driver.Database, 
 // reopen returns that outbox as another process would have it.
 func reopen(t *testing.T, db *driver.Database, opts ...*options.ClientOptions) *mongo.Store {
 	t.Helper()
-	store, err := mongo.Open(t.Context(), connect(t, testenv.MongoURL(t), opts...).Database(db.Name()), "orders", mongo.Config{})
+	store, err := mongo.Open(t.Context(), connect(t, testkit.MongoURL(t), opts...).Database(db.Name()), "orders", mongo.Config{})
 	check(t, err)
 	return store
 }

@@ -11,7 +11,7 @@ import (
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/mongo"
 )
@@ -34,7 +34,7 @@ func bind(db *driver.Database) storetest.Package {
 			_, err := mongo.OpenInbox(ctx, db, name, mongo.InboxConfig{})
 			return err
 		},
-		Name: func(t *testing.T) string { return testenv.Name(t) },
+		Name: func(t *testing.T) string { return testkit.Name(t) },
 		SetFormat: func(t *testing.T, name string, format int) {
 			for _, part := range []string{".state", ".inbox_state"} {
 				_, err := db.Collection("ferry."+name+part).UpdateByID(t.Context(), "meta", bson.M{"$set": bson.M{"format": format}})
@@ -55,7 +55,7 @@ func TestNilDatabaseIsRefused(t *testing.T) {
 
 func TestUnfitServersGiveClearErrors(t *testing.T) {
 	t.Parallel()
-	server := testenv.StartMongo(t, testenv.Standalone)
+	server := testkit.StartMongo(t, testkit.Standalone)
 	bind(connect(t, server.URL).Database("shop")).WantErrors(t, "orders", nil, "need a replica set")
 
 	withPassword := "mongodb://user:secret@" + server.Addr

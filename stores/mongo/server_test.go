@@ -10,7 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/mongo"
 )
@@ -29,7 +29,7 @@ func TestChangeStreamWakesAnotherProcess(t *testing.T) {
 	} {
 		log.take()
 		storetest.WantWake(t, wakes, beBusy)
-		testenv.Eventually(t, "the stream is closed, and opened again", func() bool {
+		testkit.Eventually(t, "the stream is closed, and opened again", func() bool {
 			_, names := log.take()
 			return slices.Contains(names, "aggregate")
 		})
@@ -61,10 +61,10 @@ func TestDiagnoseFindsDamageToTheCollections(t *testing.T) {
 // These tests change the server, and take turns on one of their own.
 func TestOnAPrivateServer(t *testing.T) {
 	t.Parallel()
-	server := testenv.StartMongo(t, 1)
+	server := testkit.StartMongo(t, 1)
 	on := func(name string, test func(*testing.T, *driver.Database, *mongo.Store)) {
 		t.Run(name, func(t *testing.T) {
-			db := connect(t, server.URL).Database(testenv.Name(t))
+			db := connect(t, server.URL).Database(testkit.Name(t))
 			test(t, db, create(t, db, "orders", mongo.Config{Lanes: 1}))
 		})
 	}

@@ -18,7 +18,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -33,7 +33,7 @@ func eachDriver(t *testing.T, cfg postgres.Config, test func(t *testing.T, o out
 	for _, mode := range queryModes {
 		t.Run("pgx/"+mode.String(), func(t *testing.T) {
 			t.Parallel()
-			o := create(t, connect(t, testenv.PostgresURL(t), queryMode(mode)), cfg)
+			o := create(t, connect(t, testkit.PostgresURL(t), queryMode(mode)), cfg)
 			test(t, o, func() transaction {
 				tx, ctx := begin(t, o.db), t.Context()
 				return transaction{o.Tx(tx), func() error { return tx.Commit(ctx) }, func() error { return tx.Rollback(ctx) }}
@@ -43,8 +43,8 @@ func eachDriver(t *testing.T, cfg postgres.Config, test func(t *testing.T, o out
 	for _, driver := range []string{"pgx", "postgres"} {
 		t.Run("sql/"+driver, func(t *testing.T) {
 			t.Parallel()
-			o := create(t, connect(t, testenv.PostgresURL(t)), cfg)
-			db, err := sql.Open(driver, testenv.PostgresURL(t))
+			o := create(t, connect(t, testkit.PostgresURL(t)), cfg)
+			db, err := sql.Open(driver, testkit.PostgresURL(t))
 			check(t, err)
 			t.Cleanup(func() { _ = db.Close() })
 			test(t, o, func() transaction {
@@ -140,7 +140,7 @@ func TestWhatIsNotATransactionIsRefused(t *testing.T) {
 func TestAppendAndClaimTakeOneRoundTrip(t *testing.T) {
 	t.Parallel()
 	var w wire
-	db := connect(t, testenv.PostgresURL(t), poolSize(1), w.attach)
+	db := connect(t, testkit.PostgresURL(t), poolSize(1), w.attach)
 	o := create(t, db, postgres.Config{Lanes: 1, NoNotify: true, Migrations: typedFiles})
 	plain, typed := make([]ferry.Row, 500), make([]ferry.Row, 500)
 	for i := range plain {

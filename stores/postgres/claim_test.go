@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -16,8 +16,8 @@ func TestFrozenClaimDoesNotBlockItsSuccessor(t *testing.T) {
 			t.Parallel()
 			o := newOutbox(t, setting("lock_timeout", "60s"))
 			var w wire
-			app := testenv.Name(t)
-			stale := open(t, connect(t, testenv.PostgresURL(t), poolSize(1), w.attach, setting("application_name", app)), o.cfg)
+			app := testkit.Name(t)
+			stale := open(t, connect(t, testkit.PostgresURL(t), poolSize(1), w.attach, setting("application_name", app)), o.cfg)
 			_, err := stale.Claim(t.Context(), ferry.Claim{Token: "first"})
 			check(t, err)
 
@@ -33,7 +33,7 @@ func TestFrozenClaimDoesNotBlockItsSuccessor(t *testing.T) {
 				done <- err
 			}()
 			<-f.frozen
-			testenv.Eventually(t, "the server waits for the frozen relay", func() bool {
+			testkit.Eventually(t, "the server waits for the frozen relay", func() bool {
 				return ask[bool](t, o.db, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = $1 AND wait_event = 'ClientWrite')", app)
 			})
 
@@ -50,7 +50,7 @@ func TestFrozenClaimDoesNotBlockItsSuccessor(t *testing.T) {
 
 func TestClaimSurvivesACrashDespiteAsynchronousCommit(t *testing.T) {
 	t.Parallel()
-	server := testenv.StartPostgres(t, "synchronous_commit=off", "wal_writer_delay=10s")
+	server := testkit.StartPostgres(t, "synchronous_commit=off", "wal_writer_delay=10s")
 	o := create(t, connect(t, server.URL, poolSize(1)), postgres.Config{Lanes: 1, NoNotify: true})
 	o.add(o.NoTx(), "a")
 	_, err := o.Claim(t.Context(), ferry.Claim{Token: "durable", MaxRows: 1})

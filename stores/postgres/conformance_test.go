@@ -8,14 +8,14 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/conformance"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
 func TestConformance(t *testing.T) {
-	url := testenv.PostgresURL(t)
+	url := testkit.PostgresURL(t)
 	conformance.Run(t, conformance.Harness{
-		Brokers: testenv.Brokers(t),
+		Brokers: testkit.Brokers(t),
 		New: func(t *testing.T, lanes int) conformance.Outbox {
 			o := create(t, connect(t, url), postgres.Config{Lanes: lanes})
 			return conformance.Outbox{
@@ -36,7 +36,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestInboxConformance(t *testing.T) {
-	url := testenv.PostgresURL(t)
+	url := testkit.PostgresURL(t)
 	for _, level := range []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.Serializable} {
 		t.Run(string(level), func(t *testing.T) {
 			conformance.RunInbox(t, conformance.InboxHarness{New: func(t *testing.T) conformance.Inbox {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -46,18 +46,18 @@ func TestUnloggedAndReadOnlyAreProblems(t *testing.T) {
 	t.Parallel()
 	o := newOutbox(t)
 	run(t, o.db, "ALTER TABLE "+o.table("events")+" SET UNLOGGED")
-	reader := open(t, connect(t, testenv.PostgresURL(t), setting("default_transaction_read_only", "on")), o.cfg)
+	reader := open(t, connect(t, testkit.PostgresURL(t), setting("default_transaction_read_only", "on")), o.cfg)
 	reader.expectFinding("logged tables", ferry.SeverityProblem, "orders_events")
 	reader.expectFinding("primary", ferry.SeverityProblem, "read-only")
 }
 
 // as opens the outbox as a new role. In grants, SCHEMA_ and ROLE_ stand for the names.
 func (o outbox) as(grants string) outbox {
-	role := testenv.Name(o.t)
+	role := testkit.Name(o.t)
 	run(o.t, o.db, "CREATE ROLE "+role)
 	o.t.Cleanup(func() { run(o.t, o.db, "DROP OWNED BY "+role+"; DROP ROLE "+role) })
 	run(o.t, o.db, strings.NewReplacer("SCHEMA_", o.cfg.Schema, "ROLE_", role).Replace("GRANT USAGE ON SCHEMA SCHEMA_ TO ROLE_;"+grants))
-	return create(o.t, connect(o.t, testenv.PostgresURL(o.t), setting("role", role)), o.cfg)
+	return create(o.t, connect(o.t, testkit.PostgresURL(o.t), setting("role", role)), o.cfg)
 }
 
 const (
@@ -68,7 +68,7 @@ const (
 
 func TestDocumentedRightsSuffice(t *testing.T) {
 	t.Parallel()
-	o := create(t, connect(t, testenv.PostgresURL(t)), postgres.Config{Lanes: 1, Migrations: typedFiles})
+	o := create(t, connect(t, testkit.PostgresURL(t)), postgres.Config{Lanes: 1, Migrations: typedFiles})
 	writer, relay := o.as(writerRights), o.as(tableRights+sequenceRights)
 	relay.tour()
 	_, err := writer.Ready(t.Context())

@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -95,7 +95,7 @@ func TestFloorWaitsForAWriterWithoutATransactionID(t *testing.T) {
 	done := make(chan error, 1)
 	go func() { done <- o.NoTx().Append(t.Context(), []ferry.Row{newRow("late")}) }()
 	const waiter = ` FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`
-	testenv.Eventually(t, "the writer stalls", func() bool {
+	testkit.Eventually(t, "the writer stalls", func() bool {
 		return ask[int](t, o.db, "SELECT count(*)"+waiter, gate.Conn().PgConn().PID()) == 1
 	})
 	if ask[bool](t, o.db, "SELECT backend_xid IS NOT NULL"+waiter, gate.Conn().PgConn().PID()) {
@@ -109,7 +109,7 @@ func TestFloorWaitsForAWriterWithoutATransactionID(t *testing.T) {
 
 func TestFloorWaitsForAPreparedTransactionThroughACrash(t *testing.T) {
 	t.Parallel()
-	server := testenv.StartPostgres(t, "max_prepared_transactions=1")
+	server := testkit.StartPostgres(t, "max_prepared_transactions=1")
 	o := create(t, connect(t, server.URL), postgres.Config{Lanes: 1, NoNotify: true})
 	tx := begin(t, o.db)
 	o.add(o.Tx(tx), "late")
@@ -131,7 +131,7 @@ func TestFloorWaitsForCachedPositions(t *testing.T) {
 	o := newOutbox(t)
 	o.press()
 	run(t, o.db, "ALTER SEQUENCE "+o.table("positions")+" CACHE 50")
-	other := open(t, connect(t, testenv.PostgresURL(t), poolSize(1)), o.cfg)
+	other := open(t, connect(t, testkit.PostgresURL(t), poolSize(1)), o.cfg)
 	other.add(other.NoTx(), "first")
 	o.expect("first")
 	o.press()

@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -79,7 +79,7 @@ func begin(t testing.TB, db *pgxpool.Pool) pgx.Tx {
 
 // newSchema returns a name for a schema that is dropped when the test ends.
 func newSchema(t testing.TB, db *pgxpool.Pool, suffix string) string {
-	name := testenv.Name(t) + suffix
+	name := testkit.Name(t) + suffix
 	t.Cleanup(func() { run(t, db, "DROP SCHEMA IF EXISTS "+pgx.Identifier{name}.Sanitize()+" CASCADE") })
 	return name
 }
@@ -87,10 +87,10 @@ func newSchema(t testing.TB, db *pgxpool.Pool, suffix string) string {
 // newDatabase returns the URL of an empty database on the shared server.
 func newDatabase(t testing.TB) string {
 	t.Helper()
-	admin, name := connect(t, testenv.PostgresURL(t)), testenv.Name(t)
+	admin, name := connect(t, testkit.PostgresURL(t)), testkit.Name(t)
 	run(t, admin, "CREATE DATABASE "+name)
 	t.Cleanup(func() { run(t, admin, "DROP DATABASE "+name+" WITH (FORCE)") })
-	u, err := url.Parse(testenv.PostgresURL(t))
+	u, err := url.Parse(testkit.PostgresURL(t))
 	check(t, err)
 	u.Path = name
 	return u.String()
@@ -100,7 +100,7 @@ func newDatabase(t testing.TB) string {
 func tool(t testing.TB, input, name string, args ...string) string {
 	t.Helper()
 	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), testenv.PostgresTool(t, name), args...)
+	cmd := exec.CommandContext(t.Context(), testkit.PostgresTool(t, name), args...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	out, err := cmd.Output()
 	if err != nil {
@@ -127,7 +127,7 @@ const name = "orders"
 // newOutbox makes an outbox of one lane, in a schema of its own on the shared server.
 func newOutbox(t testing.TB, tweaks ...func(*pgxpool.Config)) outbox {
 	t.Helper()
-	return create(t, connect(t, testenv.PostgresURL(t), tweaks...), postgres.Config{Lanes: 1})
+	return create(t, connect(t, testkit.PostgresURL(t), tweaks...), postgres.Config{Lanes: 1})
 }
 
 func create(t testing.TB, db *pgxpool.Pool, cfg postgres.Config) outbox {

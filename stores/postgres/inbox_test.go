@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -77,7 +77,7 @@ func TestMissingAndNewerInboxesAreRefused(t *testing.T) {
 	wantError(t, err, ferry.ErrNotMigrated, "run MigrateInbox")
 	_, err = postgres.OpenInbox(t.Context(), o.db, name, postgres.InboxConfig{Isolation: "serializable; SELECT"})
 	wantError(t, err, ferry.ErrInvalid, "isolation")
-	wantError(t, postgres.MigrateInbox(t.Context(), o.db, strings.ToUpper(testenv.Name(t)), cfg), ferry.ErrInvalid, "name")
+	wantError(t, postgres.MigrateInbox(t.Context(), o.db, strings.ToUpper(testkit.Name(t)), cfg), ferry.ErrInvalid, "name")
 
 	inboxBeside(o)
 	run(t, o.db, "UPDATE "+o.table("inbox_format")+" SET version = 2")

@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -22,7 +22,7 @@ func TestAnySchemaNameWorks(t *testing.T) {
 		for _, mode := range []pgx.QueryExecMode{pgx.QueryExecModeCacheStatement, pgx.QueryExecModeSimpleProtocol} {
 			t.Run(mode.String(), func(t *testing.T) {
 				t.Parallel()
-				db := connect(t, testenv.PostgresURL(t), queryMode(mode))
+				db := connect(t, testkit.PostgresURL(t), queryMode(mode))
 				o := create(t, db, postgres.Config{Schema: newSchema(t, db, suffix), Lanes: 1, Migrations: typedFiles})
 				o.tour()
 				check(t, o.NoTx().Append(t.Context(), []ferry.Row{typedRow("a", `{"order_id":"o"}`)}))
@@ -35,7 +35,7 @@ func TestAnySchemaNameWorks(t *testing.T) {
 
 func TestOutboxesAndInboxesShareASchema(t *testing.T) {
 	t.Parallel()
-	db := connect(t, testenv.PostgresURL(t))
+	db := connect(t, testkit.PostgresURL(t))
 	cfg := postgres.Config{Schema: newSchema(t, db, ""), Lanes: 1}
 	names := []string{"a", "a_events", "a_inbox", "a-b", "select", "outbox", "outbox_events", strings.Repeat("z", 40)}
 	var all []outbox
@@ -63,7 +63,7 @@ func TestEmptySchemaFollowsTheSearchPath(t *testing.T) {
 	o := newOutbox(t)
 	first := newSchema(t, o.db, "")
 	run(t, o.db, "CREATE SCHEMA "+first)
-	db := connect(t, testenv.PostgresURL(t), setting("search_path", first+","+o.cfg.Schema))
+	db := connect(t, testkit.PostgresURL(t), setting("search_path", first+","+o.cfg.Schema))
 	check(t, postgres.Migrate(t.Context(), db, name, postgres.Config{}))
 	if found := open(t, db, postgres.Config{}).Meta(); found != o.Meta() {
 		t.Errorf("found %v, want the outbox further down the path, %v", found, o.Meta())
@@ -72,7 +72,7 @@ func TestEmptySchemaFollowsTheSearchPath(t *testing.T) {
 	_, err := postgres.Open(t.Context(), o.db, "other", postgres.Config{Schema: first})
 	check(t, err)
 
-	db = connect(t, testenv.PostgresURL(t), setting("search_path", testenv.Name(t)))
+	db = connect(t, testkit.PostgresURL(t), setting("search_path", testkit.Name(t)))
 	wantError(t, postgres.Migrate(t.Context(), db, name, postgres.Config{}), ferry.ErrInvalid, "search_path")
 }
 
@@ -99,7 +99,7 @@ func TestConcurrentMigrationsMakeOneOutbox(t *testing.T) {
 			}
 		})
 	}
-	testenv.Eventually(t, "all migrations wait", func() bool {
+	testkit.Eventually(t, "all migrations wait", func() bool {
 		return ask[int](t, db, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") == 8
 	})
 	check(t, gate.Rollback(t.Context()))
@@ -109,7 +109,7 @@ func TestConcurrentMigrationsMakeOneOutbox(t *testing.T) {
 
 func TestPrintedMigrationsWorkInPsql(t *testing.T) {
 	t.Parallel()
-	db := connect(t, testenv.PostgresURL(t))
+	db := connect(t, testkit.PostgresURL(t))
 	cfg := postgres.Config{Schema: newSchema(t, db, ` :x \q`), Lanes: 3, Migrations: typedFiles}
 	own, err := postgres.Migrations(name, cfg)
 	check(t, err)
@@ -117,7 +117,7 @@ func TestPrintedMigrationsWorkInPsql(t *testing.T) {
 	check(t, err)
 	var names []string
 	for _, m := range append(own, inbox...) {
-		psql(t, testenv.PostgresURL(t), m.SQL)
+		psql(t, testkit.PostgresURL(t), m.SQL)
 		names = append(names, m.Name)
 	}
 	if got := fmt.Sprint(names); got != "[0001_orders_outbox.sql 1001_orders_columns.sql 0001_orders_inbox.sql]" {
@@ -125,7 +125,7 @@ func TestPrintedMigrationsWorkInPsql(t *testing.T) {
 	}
 
 	// With nothing left to do, Migrate only reads.
-	reader := connect(t, testenv.PostgresURL(t), setting("default_transaction_read_only", "on"))
+	reader := connect(t, testkit.PostgresURL(t), setting("default_transaction_read_only", "on"))
 	create(t, reader, cfg)
 	newInbox(t, reader, postgres.InboxConfig{Schema: cfg.Schema})
 	open(t, db, cfg).tour()

@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -32,9 +32,9 @@ func (o outbox) listener() string {
 
 func TestAppendWakesTheSameProcessWithoutNotify(t *testing.T) {
 	t.Parallel()
-	o := create(t, connect(t, testenv.PostgresURL(t)), postgres.Config{NoNotify: true})
+	o := create(t, connect(t, testkit.PostgresURL(t)), postgres.Config{NoNotify: true})
 	wakes, _ := o.watch()
-	testenv.Eventually(t, "an append wakes the watcher", func() bool {
+	testkit.Eventually(t, "an append wakes the watcher", func() bool {
 		o.add(o.NoTx(), "a")
 		return wakes.Load() > 0
 	})
@@ -46,9 +46,9 @@ func TestAppendWakesTheSameProcessWithoutNotify(t *testing.T) {
 func TestNotifyIsSentOutsideTheTransactionAndCoalesced(t *testing.T) {
 	t.Parallel()
 	o := newOutbox(t, poolSize(2))
-	other := open(t, connect(t, testenv.PostgresURL(t)), o.cfg)
+	other := open(t, connect(t, testkit.PostgresURL(t)), o.cfg)
 	wakes, _ := other.watch()
-	testenv.Eventually(t, "the watcher listens", func() bool { return wakes.Load() == 1 })
+	testkit.Eventually(t, "the watcher listens", func() bool { return wakes.Load() == 1 })
 
 	// The transaction never commits, so it cannot be what notifies.
 	const appends = 200
@@ -56,7 +56,7 @@ func TestNotifyIsSentOutsideTheTransactionAndCoalesced(t *testing.T) {
 	for range appends {
 		o.add(o.Tx(tx), "a")
 	}
-	testenv.Eventually(t, "a notification arrives", func() bool { return wakes.Load() > 1 })
+	testkit.Eventually(t, "a notification arrives", func() bool { return wakes.Load() > 1 })
 	if n, took := wakes.Load()-1, time.Since(start); n > 1+int64(took/(10*time.Millisecond)) {
 		t.Errorf("%d appends sent %d notifications in %v", appends, n, took)
 	}
@@ -67,7 +67,7 @@ func TestWatchReportsALostConnectionAndStartsAgain(t *testing.T) {
 	o := newOutbox(t, poolSize(1))
 	for range 2 {
 		wakes, result := o.watch()
-		testenv.Eventually(t, "the watcher listens", func() bool { return wakes.Load() == 1 })
+		testkit.Eventually(t, "the watcher listens", func() bool { return wakes.Load() == 1 })
 		run(t, o.db, "SELECT pg_terminate_backend(pid)"+o.listener())
 		wantError(t, <-result, nil, "listen")
 	}
@@ -86,22 +86,22 @@ func TestStoppedWatchLeavesNoConnection(t *testing.T) {
 	if listeners != 1 {
 		t.Errorf("%d connections listened", listeners)
 	}
-	testenv.Eventually(t, "the connection is closed", func() bool { return ask[int](t, o.db, "SELECT count(*)"+o.listener()) == 0 })
+	testkit.Eventually(t, "the connection is closed", func() bool { return ask[int](t, o.db, "SELECT count(*)"+o.listener()) == 0 })
 }
 
 func TestRelayDeliversAnEventThatWokeNobody(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Brokers(t)
+	brokers := testkit.Brokers(t)
 	o := newOutbox(t)
 	o.startRelay(brokers, false, ferry.RelayConfig{})
-	testenv.Eventually(t, "the relay has found the lane empty", func() bool {
+	testkit.Eventually(t, "the relay has found the lane empty", func() bool {
 		batch, err := o.Load(t.Context(), 0)
 		return err == nil && batch.Token != ""
 	})
 
 	silent := open(t, o.db, postgres.Config{Schema: o.cfg.Schema, NoNotify: true})
 	row := newRow("unannounced")
-	row.Topic = testenv.Topic(t, brokers, 1)
+	row.Topic = testkit.Topic(t, brokers, 1)
 	check(t, pgx.BeginFunc(t.Context(), o.db, func(tx pgx.Tx) error { return silent.Tx(tx).Append(t.Context(), []ferry.Row{row}) }))
 	o.awaitEmpty()
 	if got := readAll(t, brokers, row.Topic); len(got) != 1 || string(got[0].Value) != row.ID {

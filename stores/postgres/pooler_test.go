@@ -15,7 +15,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -30,8 +30,8 @@ func TestEveryQueryModeWorksUnderSerializable(t *testing.T) {
 
 // behindPgBouncer makes an outbox through the pooler.
 func behindPgBouncer(t *testing.T, mode pgx.QueryExecMode, cfg postgres.Config) outbox {
-	cfg.Schema = newSchema(t, connect(t, testenv.PostgresURL(t)), "")
-	return create(t, connect(t, testenv.PgBouncerURL(t), queryMode(mode)), cfg)
+	cfg.Schema = newSchema(t, connect(t, testkit.PostgresURL(t)), "")
+	return create(t, connect(t, testkit.PgBouncerURL(t), queryMode(mode)), cfg)
 }
 
 func TestEveryQueryModeWorksBehindPgBouncer(t *testing.T) {
@@ -69,8 +69,8 @@ func TestThreeRelaysBehindPgBouncerRepeatNothing(t *testing.T) {
 
 func shareLanesBehindPgBouncer(t *testing.T, mode pgx.QueryExecMode, transactional bool) {
 	const keys = 20
-	brokers := testenv.Brokers(t)
-	topic := testenv.Topic(t, brokers, 1)
+	brokers := testkit.Brokers(t)
+	topic := testkit.Topic(t, brokers, 1)
 	o := behindPgBouncer(t, mode, postgres.Config{Lanes: 3})
 	key := func(n int) string { return strconv.Itoa(n % keys) }
 	events := ferry.New(o.Store, codec.JSON[int](), ferry.Route[int]{Topic: topic, Key: key})
@@ -90,7 +90,7 @@ func shareLanesBehindPgBouncer(t *testing.T, mode pgx.QueryExecMode, transaction
 	var stops []func()
 	for range 3 {
 		write()
-		own := open(t, connect(t, testenv.PgBouncerURL(t), queryMode(mode), poolSize(3)), o.cfg)
+		own := open(t, connect(t, testkit.PgBouncerURL(t), queryMode(mode), poolSize(3)), o.cfg)
 		stops = append(stops, own.startRelay(brokers, transactional, ferry.RelayConfig{
 			BatchSize: 10, StopTimeout: time.Minute,
 			Hooks: []ferry.Hooks{{OnError: func(_ ferry.LaneInfo, err error) {
@@ -100,7 +100,7 @@ func shareLanesBehindPgBouncer(t *testing.T, mode pgx.QueryExecMode, transaction
 			}}},
 		}))
 	}
-	testenv.Eventually(t, "each relay has a lane", func() bool {
+	testkit.Eventually(t, "each relay has a lane", func() bool {
 		var owners []string
 		for _, lane := range o.status().Lanes {
 			owners = append(owners, lane.Owner)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // startRelay runs a relay until stop is called or the test ends.
@@ -45,7 +45,7 @@ func (o outbox) status() ferry.Status {
 
 func (o outbox) awaitEmpty() {
 	o.t.Helper()
-	testenv.Eventually(o.t, "nothing is pending", func() bool { return o.status().Pending == 0 })
+	testkit.Eventually(o.t, "nothing is pending", func() bool { return o.status().Pending == 0 })
 }
 
 // readAll returns the committed records of a topic with one partition.

@@ -9,13 +9,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
 // restoreInto dumps an outbox that is in use, and checks the copy.
 func restoreInto(t *testing.T, url string) (original, restored outbox) {
-	o := create(t, connect(t, testenv.PostgresURL(t)), postgres.Config{Lanes: 1, Migrations: typedFiles})
+	o := create(t, connect(t, testkit.PostgresURL(t)), postgres.Config{Lanes: 1, Migrations: typedFiles})
 	dead := typedRow("dead", `{"order_id":"o"}`)
 	dead.Group = 2
 	check(t, o.NoTx().Append(t.Context(), []ferry.Row{dead}))
@@ -28,7 +28,7 @@ func restoreInto(t *testing.T, url string) (original, restored outbox) {
 	o.expect("open")
 	o.add(o.NoTx(), "pending")
 
-	psql(t, url, tool(t, "", "pg_dump", "--no-owner", "--schema="+o.cfg.Schema, testenv.PostgresURL(t)))
+	psql(t, url, tool(t, "", "pg_dump", "--no-owner", "--schema="+o.cfg.Schema, testkit.PostgresURL(t)))
 	check(t, uncommitted.Rollback(t.Context()))
 	restored = create(t, connect(t, url), o.cfg)
 	restored.add(restored.NoTx(), "new")
@@ -44,7 +44,7 @@ func restoreInto(t *testing.T, url string) (original, restored outbox) {
 
 func TestRestoreIntoAnotherClusterDeliversAll(t *testing.T) {
 	t.Parallel()
-	_, restored := restoreInto(t, testenv.StartPostgres(t, "fsync=off", "autovacuum=off").URL)
+	_, restored := restoreInto(t, testkit.StartPostgres(t, "fsync=off", "autovacuum=off").URL)
 	restored.expectFinding("durability", ferry.SeverityProblem, "fsync")
 	restored.expectFinding("autovacuum", ferry.SeverityWarning, "off")
 }
@@ -89,7 +89,7 @@ func TestFormat1IsOpenedAndDelivered(t *testing.T) {
 	o.awaitEmpty()
 	_, err = ferry.Redrive(t.Context(), o.Store, ferry.Selection{All: true})
 	check(t, err)
-	testenv.Eventually(t, "the outbox is empty", func() bool { return o.status().LaneStats == ferry.LaneStats{} })
+	testkit.Eventually(t, "the outbox is empty", func() bool { return o.status().LaneStats == ferry.LaneStats{} })
 
 	records := readAll(t, cluster.ListenAddrs(), "orders")
 	want := map[string][]string{"a": {"dead", "held"}, "b": {"open 1", "open 2", "pending", ""}, "": {"\x00\xff"}}

@@ -7,7 +7,7 @@ import (
 	"testing/fstest"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -32,7 +32,7 @@ func typedRow(id, fields string) ferry.Row {
 }
 
 func newTypedOutbox(t *testing.T, migrations fstest.MapFS) outbox {
-	return create(t, connect(t, testenv.PostgresURL(t)), postgres.Config{Lanes: 1, Migrations: migrations})
+	return create(t, connect(t, testkit.PostgresURL(t)), postgres.Config{Lanes: 1, Migrations: migrations})
 }
 
 // expectColumns compares an expression over the queue's rows, in order.
@@ -124,7 +124,7 @@ func TestColumnsMayHaveTheNamesThatFerrysSQLUses(t *testing.T) {
 
 func TestFailedMigrationLeavesNothing(t *testing.T) {
 	t.Parallel()
-	db := connect(t, testenv.PostgresURL(t), poolSize(1))
+	db := connect(t, testkit.PostgresURL(t), poolSize(1))
 	path := ask[string](t, db, "SHOW search_path")
 	cfg := postgres.Config{Schema: newSchema(t, db, ""), Migrations: files("0001_typo.sql", "ALTER TABLE nowhere ADD a int")}
 	wantError(t, postgres.Migrate(t.Context(), db, name, cfg), nil, "typo")

@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -15,7 +15,7 @@ import (
 // statistics show exactly what its calls cost.
 func newMeteredOutbox(t *testing.T) outbox {
 	t.Parallel()
-	o := create(t, connect(t, testenv.PostgresURL(t), poolSize(1)), postgres.Config{Lanes: 1, NoNotify: true})
+	o := create(t, connect(t, testkit.PostgresURL(t), poolSize(1)), postgres.Config{Lanes: 1, NoNotify: true})
 	if ask[int](t, o.db, "SELECT current_setting('server_version_num')::int") < 150000 {
 		t.Skip("statistics cannot be flushed before PostgreSQL 15")
 	}
@@ -91,13 +91,13 @@ func TestClaimCostIgnoresTheBacklog(t *testing.T) {
 func TestOldSnapshotLeavesClaimsCheap(t *testing.T) { passUnderOldSnapshot(t, 50_000) }
 
 func TestLongOldSnapshotLeavesClaimsCheap(t *testing.T) {
-	testenv.Long(t)
+	testkit.Long(t)
 	passUnderOldSnapshot(t, 1_000_000)
 }
 
 func passUnderOldSnapshot(t *testing.T, events int) {
 	o := newMeteredOutbox(t)
-	old := begin(t, connect(t, testenv.PostgresURL(t), setting("default_transaction_isolation", "repeatable read")))
+	old := begin(t, connect(t, testkit.PostgresURL(t), setting("default_transaction_isolation", "repeatable read")))
 	_, err := old.Exec(t.Context(), "SELECT")
 	check(t, err)
 	for range events / 10_000 {

@@ -12,7 +12,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
@@ -122,7 +122,7 @@ func TestIdleRelayWritesOnlyItsLease(t *testing.T) {
 	polls := 0
 	for _, args := range commandsOf(t, db, func() {
 		start := db.SlowLogLen(t.Context()).Val()
-		testenv.Eventually(t, "the relay polls", func() bool {
+		testkit.Eventually(t, "the relay polls", func() bool {
 			entries := db.SlowLogGet(t.Context(), -1).Val()
 			return int64(len(slices.DeleteFunc(entries, func(e driver.SlowLog) bool { return e.Args[0] != "EXISTS" }))) > start+10
 		})
@@ -137,7 +137,7 @@ func TestIdleRelayWritesOnlyItsLease(t *testing.T) {
 
 func awaitSettled(t *testing.T, store *redis.Store) {
 	t.Helper()
-	testenv.Eventually(t, "the last batch is settled", func() bool {
+	testkit.Eventually(t, "the last batch is settled", func() bool {
 		ready, err := store.Ready(t.Context())
 		return err == nil && len(ready) == 0
 	})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/conformance"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
 
@@ -19,7 +19,7 @@ func TestConformance(t *testing.T) {
 
 func conform(t *testing.T, db driver.UniversalClient) {
 	conformance.Run(t, conformance.Harness{
-		Brokers: testenv.Brokers(t),
+		Brokers: testkit.Brokers(t),
 		New: func(t *testing.T, lanes int) conformance.Outbox {
 			name := newName(t, db)
 			store := create(t, db, name, redis.Config{Lanes: lanes})

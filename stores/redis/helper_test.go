@@ -7,7 +7,7 @@ import (
 
 	driver "github.com/redis/go-redis/v9"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
@@ -29,21 +29,21 @@ func connect(t *testing.T, url string, changes ...func(*driver.Options)) *driver
 	return closing(t, driver.NewClient(opts))
 }
 
-func single(t *testing.T) driver.UniversalClient { return connect(t, testenv.RedisURL(t)) }
+func single(t *testing.T) driver.UniversalClient { return connect(t, testkit.RedisURL(t)) }
 
 func cluster(t *testing.T) driver.UniversalClient {
-	return closing(t, driver.NewClusterClient(&driver.ClusterOptions{Addrs: testenv.RedisClusterAddrs(t)}))
+	return closing(t, driver.NewClusterClient(&driver.ClusterOptions{Addrs: testkit.RedisClusterAddrs(t)}))
 }
 
 func sentinel(t *testing.T) driver.UniversalClient {
-	master, sentinels := testenv.RedisSentinel(t)
+	master, sentinels := testkit.RedisSentinel(t)
 	return closing(t, driver.NewFailoverClient(&driver.FailoverOptions{MasterName: master, SentinelAddrs: sentinels}))
 }
 
 // newName returns a name, and deletes the keys that have it as their hash tag
 // when the test ends.
 func newName(t *testing.T, db driver.UniversalClient) string {
-	name := testenv.Name(t)
+	name := testkit.Name(t)
 	t.Cleanup(func() {
 		ctx := context.Background()
 		if keys := keysOf(t, db, name); len(keys) > 0 {
@@ -85,9 +85,9 @@ func newOutbox(t *testing.T, db driver.UniversalClient) (store *redis.Store, key
 
 // private returns a client of a server that the test may change, and an outbox
 // of one lane on it.
-func private(t *testing.T, args ...string) (*testenv.Database, *driver.Client, *redis.Store) {
+func private(t *testing.T, args ...string) (*testkit.Database, *driver.Client, *redis.Store) {
 	t.Helper()
-	server := testenv.StartRedis(t, args...)
+	server := testkit.StartRedis(t, args...)
 	db := connect(t, server.URL)
 	return server, db, create(t, db, "orders", redis.Config{Lanes: 1})
 }

@@ -11,7 +11,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
@@ -54,7 +54,7 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 
 func TestErrorsShowNoPassword(t *testing.T) {
 	t.Parallel()
-	server := testenv.StartRedis(t, "--requirepass", "the-right-one")
+	server := testkit.StartRedis(t, "--requirepass", "the-right-one")
 	db := connect(t, "redis://:secret@"+server.Addr+"?max_retries=-1", func(o *driver.Options) { o.DialerRetries = 1 })
 	bind(db).WantErrors(t, "orders", nil, "WRONGPASS")
 	server.Kill()

@@ -8,7 +8,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 )
 
@@ -16,11 +16,11 @@ import (
 func lossily(t *testing.T, test func(*testing.T, driver.UniversalClient, *storetest.Network)) {
 	t.Run("Single", func(t *testing.T) {
 		network := new(storetest.Network)
-		test(t, connect(t, testenv.RedisURL(t), func(o *driver.Options) { o.Dialer = network.DialContext }), network)
+		test(t, connect(t, testkit.RedisURL(t), func(o *driver.Options) { o.Dialer = network.DialContext }), network)
 	})
 	t.Run("Cluster", func(t *testing.T) {
 		network := new(storetest.Network)
-		opts := &driver.ClusterOptions{Addrs: testenv.RedisClusterAddrs(t), Dialer: network.DialContext}
+		opts := &driver.ClusterOptions{Addrs: testkit.RedisClusterAddrs(t), Dialer: network.DialContext}
 		test(t, closing(t, driver.NewClusterClient(opts)), network)
 	})
 }

@@ -9,8 +9,8 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/servers"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
@@ -37,7 +37,7 @@ func TestKilledServerKeepsWhatItAcknowledged(t *testing.T) {
 func TestRelayFollowsASentinelFailover(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	replica, site := testenv.StartRedis(t), servers.Site{Dir: t.TempDir()}
+	replica, site := testkit.StartRedis(t), servers.Site{Dir: t.TempDir()}
 	t.Cleanup(func() { check(t, site.Remove(context.Background())) })
 	process, err := site.RedisSentinel(ctx)
 	check(t, err)
@@ -59,7 +59,7 @@ func TestRelayFollowsASentinelFailover(t *testing.T) {
 	sink.Await(t, "a")
 	awaitSettled(t, store)
 	check(t, db.Set(ctx, "settled", 1, 0).Err())
-	testenv.Eventually(t, "the replica has caught up", func() bool { return follower.Get(ctx, "settled").Err() == nil })
+	testkit.Eventually(t, "the replica has caught up", func() bool { return follower.Get(ctx, "settled").Err() == nil })
 	storetest.WantFinding(t, store, "replication", ferry.SeverityWarning, "asynchronously")
 	onReplica, err := redis.Open(ctx, follower, "orders", redis.Config{})
 	check(t, err)
@@ -68,8 +68,8 @@ func TestRelayFollowsASentinelFailover(t *testing.T) {
 	// Sentinel looks for replicas every ten seconds, and when it starts to watch.
 	check(t, watcher.Remove(ctx, servers.SentinelMaster).Err())
 	check(t, watcher.Monitor(ctx, servers.SentinelMaster, master[0], master[1], "1").Err())
-	testenv.Eventually(t, "Sentinel starts a failover", func() bool { return watcher.Failover(ctx, servers.SentinelMaster).Err() == nil })
-	testenv.Eventually(t, "the client has moved", func() bool {
+	testkit.Eventually(t, "Sentinel starts a failover", func() bool { return watcher.Failover(ctx, servers.SentinelMaster).Err() == nil })
+	testkit.Eventually(t, "the client has moved", func() bool {
 		return strings.HasSuffix(replica.Addr, ":"+db.ConfigGet(ctx, "port").Val()["port"])
 	})
 	check(t, commitDeposit(t, db, store, "balance", "c"))

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/internal/servers"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
 
 const (

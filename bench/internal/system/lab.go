@@ -16,7 +16,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
-	"github.com/ferry-outbox/ferry-go/internal/servers"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
 
 // A Lab holds the connections to the servers that the environment names. It

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/internal/servers"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
 
 // A process is a child that ends with this one at the latest.

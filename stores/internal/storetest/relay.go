@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // A Sink stands in for Kafka where only the store is under test. It takes every
@@ -57,7 +57,7 @@ func (k *Sink) Messages(topic string) []ferry.Message {
 // unless they are exactly those.
 func (k *Sink) Await(t testing.TB, ids ...string) {
 	t.Helper()
-	testenv.Eventually(t, "the events arrive", func() bool { return len(k.Messages("t")) >= len(ids) })
+	testkit.Eventually(t, "the events arrive", func() bool { return len(k.Messages("t")) >= len(ids) })
 	k.want(t, "t", ids...)
 }
 

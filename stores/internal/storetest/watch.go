@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/ferry-outbox/ferry-go/internal/testenv"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // Watch watches s until the test ends. It waits for the wake-up with which a
@@ -14,7 +14,7 @@ func Watch(t testing.TB, s Store) *atomic.Int64 {
 	wakes, done := new(atomic.Int64), make(chan error)
 	go func() { done <- s.Watch(t.Context(), func() { wakes.Add(1) }) }()
 	t.Cleanup(func() { WantError(t, <-done, t.Context().Err(), "") })
-	testenv.Eventually(t, "the store listens", func() bool { return wakes.Load() > 0 })
+	testkit.Eventually(t, "the store listens", func() bool { return wakes.Load() > 0 })
 	return wakes
 }
 
@@ -24,5 +24,5 @@ func WantWake(t testing.TB, wakes *atomic.Int64, fn func()) {
 	t.Helper()
 	before := wakes.Load()
 	fn()
-	testenv.Eventually(t, "a wake-up", func() bool { return wakes.Load() > before })
+	testkit.Eventually(t, "a wake-up", func() bool { return wakes.Load() > before })
 }

@@ -1,0 +1,100 @@
+package chaos
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"text/tabwriter"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+)
+
+// The transactional scenarios must reach these between them.
+const (
+	wantFaults = 200
+	wantEvents = 1_000_000
+)
+
+var longScenarios = []scenario{
+	{
+		name: "postgres, three brokers", outbox: ownPostgres, protocol: 2, brokers: 3, rounds: 1, events: 100_000,
+		serverFaults: []fault{restartBrokers, killBroker},
+	},
+	{
+		name: "redis, protocol 1", outbox: ownRedis, protocol: 1, brokers: 1, rounds: 3, events: 250_000,
+		serverFaults: []fault{killDatabase, killDatabase, restartDatabase, restartBrokers},
+	},
+	{
+		name: "postgres, protocol 2", outbox: ownPostgres, protocol: 2, brokers: 1, rounds: 3, events: 250_000,
+		serverFaults: []fault{killDatabase, killDatabase, restartDatabase, killBroker, restartBrokers},
+	},
+	{
+		name: "postgres, protocol 1", outbox: ownPostgres, protocol: 1, brokers: 1, rounds: 3, events: 250_000,
+		serverFaults: []fault{killDatabase, restartDatabase, killBroker},
+	},
+	{
+		name: "mongo, protocol 2", outbox: ownMongo, protocol: 2, brokers: 1, rounds: 2, events: 150_000,
+		serverFaults: []fault{stepDown, stepDown, killDatabase, killDatabase, restartDatabase},
+	},
+	{
+		name: "postgres, idempotent", outbox: ownPostgres, protocol: 2, brokers: 1, mode: idempotent, rounds: 2, events: 50_000,
+		serverFaults: []fault{killDatabase, killBroker},
+	},
+}
+
+func TestLongChaos(t *testing.T) {
+	testkit.Long(t)
+	results := make([]*report, len(longScenarios))
+	t.Cleanup(func() {
+		total := summarise(results)
+		if !slices.Contains(results, nil) && (total.faults < wantFaults || total.events < wantEvents) {
+			t.Errorf("the run was too small: want %d faults and %d events", wantFaults, wantEvents)
+		}
+	})
+	for i, s := range longScenarios {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			r := s.start(t, 4*batchSize)
+			result := r.endure(slices.Concat(s.serverFaults, slices.Repeat(r.relayFaults(), s.rounds)), s.events)
+			results[i] = &result
+			r.judge(result)
+			if s.mode == transactional && (result.aborted == 0 || result.fenced == 0) {
+				t.Error("the faults left no aborted records, or no late request met a fence")
+			}
+		})
+	}
+}
+
+// summarise prints the results of the scenarios that finished, and returns the
+// total of the transactional ones.
+func summarise(results []*report) (total report) {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(table, "\n\tfaults\tevents\tlost\trepeated\tout of order\tdead letters\t")
+	row := func(name string, r report) {
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n", name, r.faults, r.events, r.lost, r.repeated, r.outOfOrder, r.dead)
+	}
+	for i, s := range longScenarios {
+		if results[i] != nil && s.mode == transactional {
+			row(s.name, *results[i])
+			total.add(*results[i])
+		}
+	}
+	row("transactional, in all", total)
+	for i, s := range longScenarios {
+		if results[i] != nil && s.mode != transactional {
+			row(s.name+" (may repeat)", *results[i])
+		}
+	}
+	_ = table.Flush()
+	return total
+}
+
+func (r *report) add(o report) {
+	r.faults += o.faults
+	r.events += o.events
+	r.lost += o.lost
+	r.repeated += o.repeated
+	r.outOfOrder += o.outOfOrder
+	r.dead += o.dead
+}

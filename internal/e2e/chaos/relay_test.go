@@ -1,0 +1,112 @@
+package chaos
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
+)
+
+// A relay is one replica of a deployment: a succession of processes, which
+// reach Kafka, and the store if they can, through proxies of their own.
+type relay struct {
+	run    *run
+	name   string
+	proxy  *faultproxy.Proxy
+	seeds  []string
+	claims *claimProxy
+	store  string // its URL
+	prefix string
+	log    *os.File
+
+	cmd    *exec.Cmd
+	exited chan struct{} // nil while no process should be running
+}
+
+// addRelay adds a replica to the run without starting it.
+func (r *run) addRelay() *relay {
+	// The first two share transactional ids, and the third has others.
+	n := len(r.relays)
+	x := &relay{run: r, name: fmt.Sprint("relay", n), proxy: faultproxy.New(), prefix: fmt.Sprint("chaos", n/2)}
+	r.Cleanup(x.proxy.Close)
+	var err error
+	x.seeds, err = x.proxy.Listen(r.cluster.brokers...)
+	must(r, err)
+	if x.store = r.outbox.url; r.outbox.proxied {
+		x.claims = newClaimProxy(r.T, x.store, "/"+x.prefix+"-"+r.outbox.store.Meta().ID)
+		x.store = x.claims.url
+	}
+	x.log, err = os.Create(filepath.Join(r.TempDir(), "relay.log"))
+	must(r, err)
+
+	r.relays = append(r.relays, x)
+	r.Cleanup(func() {
+		if x.exited != nil {
+			_ = x.cmd.Process.Kill() // it may have exited by itself
+			<-x.exited
+		}
+		_ = x.log.Close()
+		out, _ := os.ReadFile(x.log.Name())
+		if i := bytes.Index(out, []byte("DATA RACE")); i >= 0 {
+			r.Errorf("%s reported a %s", x.name, out[i:min(len(out), i+6000)])
+		} else if r.Failed() {
+			x.showLog()
+		}
+	})
+	return x
+}
+
+func (x *relay) showLog() {
+	out, _ := os.ReadFile(x.log.Name())
+	x.run.Logf("the end of %s's log:\n%s", x.name, out[max(0, len(out)-4000):])
+}
+
+func (x *relay) start() {
+	x.cmd = x.run.command(x)
+	x.cmd.Stdout, x.cmd.Stderr = x.log, x.log
+	x.cmd.SysProcAttr = &syscall.SysProcAttr{}
+	servers.DieWithParent(x.cmd.SysProcAttr)
+	must(x.run, x.cmd.Start())
+	cmd, exited := x.cmd, make(chan struct{})
+	x.exited = exited
+	go func() { _ = cmd.Wait(); close(exited) }()
+}
+
+func (x *relay) signal(sig syscall.Signal) {
+	x.mustRun()
+	must(x.run, x.cmd.Process.Signal(sig))
+}
+
+func (x *relay) kill() { x.end(syscall.SIGKILL) }
+
+// stop ends the process as an orchestrator would, and expects a clean exit.
+func (x *relay) stop() {
+	if x.end(syscall.SIGTERM); !x.cmd.ProcessState.Success() {
+		x.run.Fatalf("after SIGTERM the relay ended with %v", x.cmd.ProcessState)
+	}
+}
+
+func (x *relay) end(sig syscall.Signal) {
+	x.signal(sig)
+	select {
+	case <-x.exited:
+		x.exited = nil
+	case <-time.After(90 * time.Second):
+		x.run.Fatalf("the relay outlived the signal %q", sig)
+	}
+}
+
+// mustRun fails the test if the process ended of its own accord.
+func (x *relay) mustRun() {
+	select {
+	case <-x.exited:
+		x.run.Fatalf("a relay gave up: %v", x.cmd.ProcessState)
+	default:
+	}
+}
