@@ -170,6 +170,8 @@ func consumed(r *kgo.Record) ferry.Message {
 			m.ID = string(h.Value)
 		case ferry.HeaderType:
 			m.Type = string(h.Value)
+		case ferry.HeaderTime:
+			m.Time, _ = time.Parse(time.RFC3339, string(h.Value)) // a bad one is zero, and differs from what was enqueued
 		default:
 			m.Headers = append(m.Headers, ferry.Header(h))
 		}
