@@ -1,11 +1,15 @@
 package ferry
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/ferry-outbox/ferry-go/ferry/internal/event"
+)
 
 // Errors of enqueueing and consuming. Test for them with [errors.Is].
 var (
 	// ErrInvalid reports an argument or an event that can never be accepted.
-	ErrInvalid = errors.New("invalid")
+	ErrInvalid = event.ErrInvalid
 
 	// ErrTooLarge reports an event over Ferry's size limit or a topic's.
 	ErrTooLarge = errors.New("too large")

@@ -13,8 +13,8 @@ func Tenures(store Store, pub Publisher, cfg RelayConfig, await func(context.Con
 	if err != nil {
 		panic(err)
 	}
-	c := &courier{store: store, pub: pub, cfg: cfg, size: batchSizer{fixed: cfg.BatchSize}, await: await, progress: func() {}}
-	return c.tenure
+	s := &laneSender{store: store, pub: pub, cfg: cfg, size: batchSizer{fixed: cfg.BatchSize}, await: await, progress: func() {}}
+	return s.tenure
 }
 
 // Sweep runs one sweep of all lanes.

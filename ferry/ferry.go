@@ -4,20 +4,19 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/codec"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/event"
 )
 
 // A Ferry enqueues events of type T. It is safe for concurrent use. Any number
 // of them may share an outbox, and they keep one order for each topic and key.
 type Ferry[T any] struct {
-	outbox      Meta
-	codec       codec.Codec[T]
-	contentType []byte
-	route       Route[T]
+	outbox  Meta
+	encoder event.Encoder[T, Header]
+	route   Route[T]
 }
 
 // A Route says where events of type T go.
@@ -81,21 +80,9 @@ type Event[T any] struct {
 // New returns a Ferry that encodes events with c for the outbox in store.
 // A fault in the route is reported by each enqueue.
 func New[T any](store Store, c codec.Codec[T], route Route[T]) *Ferry[T] {
-	route.Type = cmp.Or(route.Type, typeName[T]())
 	route.MaxBytes = cmp.Or(route.MaxBytes, defaultEventBytes)
 	route.Interceptors = slices.Clone(route.Interceptors)
-	return &Ferry[T]{outbox: store.Meta(), codec: c, contentType: []byte(c.ContentType()), route: route}
-}
-
-func typeName[T any]() string {
-	t := reflect.TypeFor[T]()
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	if t.PkgPath() == "" {
-		return ""
-	}
-	return t.Name()
+	return &Ferry[T]{outbox: store.Meta(), encoder: event.NewEncoder[T, Header](c, route.Type), route: route}
 }
 
 // Enqueue adds values to the outbox inside the transaction that tx stands for,
@@ -161,44 +148,25 @@ func (f *Ferry[T]) checkTarget(tx Appender) error {
 	return nil
 }
 
-func (f *Ferry[T]) encode(e Event[T], now time.Time) (m Message, fields Fields, err error) {
-	m = Message{ID: e.ID, Type: cmp.Or(e.Type, f.route.Type), Topic: cmp.Or(e.Topic, f.route.Topic), Key: e.Key, Time: e.Time}
-	if m.ID == "" {
-		m.ID = newID(now)
-	}
-	if m.Time.IsZero() {
-		m.Time = now
-	}
-	m.Headers = append(make([]Header, 0, len(e.Headers)+1), e.Headers...)
-
+// encode gives the event its route's topic and key, and encodes it.
+func (f *Ferry[T]) encode(e Event[T], now time.Time) (_ Message, fields Fields, err error) {
+	e.Topic = cmp.Or(e.Topic, f.route.Topic)
 	switch {
-	case m.Key != nil:
+	case e.Key != nil:
 	case f.route.KeyBytes != nil:
-		if m.Key, err = f.route.KeyBytes(e.Value); err != nil {
-			return m, fields, fmt.Errorf("%w key: %w", ErrInvalid, err)
+		if e.Key, err = f.route.KeyBytes(e.Value); err != nil {
+			return Message{}, fields, fmt.Errorf("%w key: %w", ErrInvalid, err)
 		}
 	case f.route.Key != nil:
-		m.Key = append([]byte{}, f.route.Key(e.Value)...)
+		e.Key = append([]byte{}, f.route.Key(e.Value)...)
 	}
-	if e.Tombstone {
-		return m, fields, nil
-	}
-
-	if m.Value, err = f.codec.Append(nil, e.Value); err != nil {
-		return m, fields, codecError(ErrInvalid, "value", err)
-	}
-	if m.Value == nil {
-		m.Value = []byte{} // only Tombstone makes a tombstone
-	}
-	if _, own := m.Header(HeaderContentType); !own && len(f.contentType) > 0 {
-		m.Headers = append(m.Headers, Header{Key: HeaderContentType, Value: f.contentType})
-	}
-	if f.route.Fields != nil {
+	m, err := f.encoder.Encode(event.Event[T, Header](e), now)
+	if err == nil && !e.Tombstone && f.route.Fields != nil {
 		if fields, err = f.route.Fields(e.Value); err != nil {
-			return m, fields, fmt.Errorf("%w fields: %w", ErrInvalid, err)
+			err = fmt.Errorf("%w fields: %w", ErrInvalid, err)
 		}
 	}
-	return m, fields, nil
+	return Message(m), fields, err
 }
 
 func numbered(i, n int, err error) error {

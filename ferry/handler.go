@@ -2,10 +2,10 @@ package ferry
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/ferry-outbox/ferry-go/codec"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/event"
 )
 
 // A Handler processes one consumed message. It returns an error that matches
@@ -32,16 +32,7 @@ func Decode[T any](c codec.Codec[T], m Message) (Event[T], error) {
 	}
 	var err error
 	if e.Value, err = c.Decode(m.Value); err != nil {
-		return Event[T]{}, fmt.Errorf("ferry: %w", codecError(ErrUndecodable, fmt.Sprintf("event %q", m.ID), err))
+		return Event[T]{}, fmt.Errorf("ferry: %w", event.CodecError(ErrUndecodable, fmt.Sprintf("event %q", m.ID), err))
 	}
 	return e, nil
-}
-
-// codecError blames the data for a codec's failure, unless the codec says
-// that the trouble lies elsewhere.
-func codecError(blame error, what string, err error) error {
-	if errors.Is(err, codec.ErrUnavailable) {
-		return fmt.Errorf("%s: %w", what, err)
-	}
-	return fmt.Errorf("%w %s: %w", blame, what, err)
 }

@@ -11,9 +11,9 @@ import (
 // stall a lane for good.
 const storeTimeout = 30 * time.Second
 
-// A courier carries one lane's events to Kafka. It is the whole protocol, and
-// has no goroutines or timers of its own.
-type courier struct {
+// A laneSender carries one lane's events to Kafka. It is the relay's half of the
+// protocol, and has no goroutines or timers of its own.
+type laneSender struct {
 	store Store
 	pub   Publisher
 	cfg   RelayConfig
@@ -27,7 +27,7 @@ type courier struct {
 	progress func()
 
 	size    batchSizer
-	verdict verdict
+	pending pendingLetters
 }
 
 // tenure delivers batches through one producer, until stop ends or anything
@@ -35,14 +35,14 @@ type courier struct {
 //
 // No error is handled here. After one, nothing is known about the open batch,
 // and only the next tenure, by fencing its writer, can find out.
-func (c *courier) tenure(ctx, stop context.Context) error {
-	// Load comes first: the producer fences only those who came before it, so
-	// it must be younger than the batch that it is to judge.
-	open, err := c.load(stop)
+func (s *laneSender) tenure(ctx, stop context.Context) error {
+	// Load must come before Open. Opening a producer fences only earlier ones,
+	// so a batch that was claimed after that would have an unfenced writer.
+	open, err := s.load(stop)
 	if err != nil {
 		return err
 	}
-	producer, err := c.pub.Open(stop, c.store.Meta(), c.lane.Lane)
+	producer, err := s.pub.Open(stop, s.store.Meta(), s.lane.Lane)
 	if err != nil {
 		return err
 	}
@@ -54,26 +54,26 @@ func (c *courier) tenure(ctx, stop context.Context) error {
 		return err
 	}
 	for {
-		limit, last := c.size.next(), stop.Err() != nil
+		limit, last := s.size.next(), stop.Err() != nil
 		if last {
 			limit = 0
 		}
 		start := time.Now()
 		claim := Claim{Prev: token, Token: randomHex(16), Writer: producer.Writer(), Landed: landed, MaxRows: limit}
-		claimed, err := c.claim(ctx, claim)
+		claimed, err := s.claim(ctx, claim)
 		if err != nil || last {
 			return err
 		}
 		token, landed = claim.Token, false
 
 		if len(claimed.Rows) > 0 {
-			if landed, err = c.deliver(ctx, producer, token, claimed.Rows, start); err != nil {
+			if landed, err = s.deliver(ctx, producer, token, claimed.Rows, start); err != nil {
 				return err
 			}
 		}
-		c.progress()
+		s.progress()
 		if len(claimed.Rows) == 0 && claimed.Held == 0 {
-			if c.await(stop); stop.Err() != nil {
+			if s.await(stop); stop.Err() != nil {
 				return nil
 			}
 		}
@@ -93,71 +93,71 @@ func hasLanded(ctx context.Context, producer Producer, open Batch) (bool, error)
 	return err == nil && receipt == open.Token, err
 }
 
-func (c *courier) load(ctx context.Context) (Batch, error) {
+func (s *laneSender) load(ctx context.Context) (Batch, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	return c.store.Load(ctx, c.lane.Lane)
+	return s.store.Load(ctx, s.lane.Lane)
 }
 
-// claim completes the claim with what every claim has, and with the verdict
-// on the batch that it settles, and makes it.
-func (c *courier) claim(ctx context.Context, claim Claim) (Claimed, error) {
-	claim.Lane, claim.MaxBytes = c.lane.Lane, c.cfg.BatchBytes
+// claim adds the lane's settings and the pending letters to a claim, and sends
+// it to the store.
+func (s *laneSender) claim(ctx context.Context, claim Claim) (Claimed, error) {
+	claim.Lane, claim.MaxBytes = s.lane.Lane, s.cfg.BatchBytes
 	claim.Hold = heldCause()
 	var letters []Letter
-	if c.verdict.token == claim.Prev && !claim.Landed {
-		letters = c.verdict.letters
+	if s.pending.token == claim.Prev && !claim.Landed {
+		letters = s.pending.letters
 	}
 	for _, l := range letters {
 		claim.Bury = append(claim.Bury, Burial{l.Pos, l.Cause})
-		if l.Kind.Dead() && c.cfg.DeadLetterTopic != "" && l.Topic != c.cfg.DeadLetterTopic {
-			claim.Add = append(claim.Add, deadLetterCopy(l, c.cfg.DeadLetterTopic))
+		if l.Kind.Dead() && s.cfg.DeadLetterTopic != "" && l.Topic != s.cfg.DeadLetterTopic {
+			claim.Add = append(claim.Add, deadLetterCopy(l, s.cfg.DeadLetterTopic))
 		}
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	claimed, err := c.store.Claim(ctx, claim)
+	claimed, err := s.store.Claim(ctx, claim)
 	if err != nil {
 		return Claimed{}, err
 	}
-	c.verdict = verdict{}
-	c.size.claimed(len(claimed.Rows) + claimed.Held)
-	c.report(letters)
+	s.pending = pendingLetters{}
+	s.size.claimed(len(claimed.Rows) + claimed.Held)
+	s.report(letters)
 	return claimed, nil
 }
 
 // deliver sends a batch and reports that it landed. If part of the batch is
-// certain to fail, it sends nothing and leaves a verdict for the next claim.
-func (c *courier) deliver(ctx context.Context, producer Producer, token string, rows []Row, claimedAt time.Time) (landed bool, err error) {
+// certain to fail, it sends nothing and leaves pending letters instead.
+func (s *laneSender) deliver(ctx context.Context, producer Producer, token string, rows []Row, claimedAt time.Time) (landed bool, err error) {
 	msgs, refusals, err := decodeRows(rows)
 	if err != nil {
 		return false, err
 	}
-	c.hooks.claimed(BatchInfo{c.lane, msgs, claimedAt, time.Now()})
+	s.hooks.claimed(BatchInfo{s.lane, msgs, claimedAt, time.Now()})
 	if len(refusals) == 0 {
 		if refusals, err = producer.Screen(ctx, msgs); err != nil {
 			return false, err
 		}
 	}
 	if len(refusals) > 0 {
-		c.verdict = judge(token, rows, refusals, c.cfg.SkipDead)
-		c.size.screened(len(rows) - len(c.verdict.letters))
+		s.pending = blame(token, rows, refusals, s.cfg.SkipDead)
+		s.size.screened(len(rows) - len(s.pending.letters))
 		return false, nil
 	}
 
 	start := time.Now()
 	if err := producer.Send(ctx, msgs, token); err != nil {
 		if errors.Is(err, ErrPoison) {
-			c.size.poisoned(len(rows))
+			s.size.poisoned(len(rows))
 			if len(rows) == 1 {
-				c.verdict = judge(token, rows, []Refusal{{Err: err}}, c.cfg.SkipDead)
+				s.pending = blame(token, rows, []Refusal{{Err: err}}, s.cfg.SkipDead)
 			}
 		}
 		return false, err
 	}
-	c.size.sent(len(rows))
-	c.hooks.published(BatchInfo{c.lane, msgs, start, time.Now()})
+	s.size.sent(len(rows))
+	s.hooks.published(BatchInfo{s.lane, msgs, start, time.Now()})
 	return true, nil
 }
 
@@ -175,11 +175,11 @@ func decodeRows(rows []Row) (msgs []Message, damaged []Refusal, err error) {
 	return msgs, damaged, nil
 }
 
-func (c *courier) report(letters []Letter) {
+func (s *laneSender) report(letters []Letter) {
 	for _, l := range letters {
 		if l.Kind.Dead() {
-			c.cfg.Logger.Error("event became a dead letter", "lane", l.Lane, "id", l.ID, "topic", l.Topic, "reason", l.Reason)
-			c.hooks.dead(l)
+			s.cfg.Logger.Error("event became a dead letter", "lane", l.Lane, "id", l.ID, "topic", l.Topic, "reason", l.Reason)
+			s.hooks.dead(l)
 		}
 	}
 }

@@ -5,9 +5,9 @@ type batchSizer struct {
 	fixed  int // the user's size, or zero
 	recent int // rows that the last claim found
 
-	// While a poison event is somewhere among the next suspects rows, batches
-	// have probe rows.
-	suspects, probe int
+	// After Kafka has refused a batch, suspects is how many of its rows are
+	// still unsent, and halved is the size of batches until they all are.
+	suspects, halved int
 
 	// once limits the next claim only.
 	once int
@@ -18,7 +18,7 @@ func (s *batchSizer) next() int {
 	case s.once > 0:
 		return s.once
 	case s.suspects > 0:
-		return s.probe
+		return s.halved
 	case s.fixed > 0:
 		return s.fixed
 	}
@@ -35,7 +35,7 @@ func (s *batchSizer) screened(passed int) { s.once = passed }
 
 // poisoned halves the batch, until the event at fault fails alone.
 func (s *batchSizer) poisoned(rows int) {
-	s.suspects, s.probe = rows, rows/2
+	s.suspects, s.halved = rows, rows/2
 	if rows == 1 {
 		s.suspects = 0
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
-// A lane that is fenced cloneFences times within cloneWindow, though its relay
-// has the lease, has a rival that the store does not know.
+// If a lane is fenced cloneFences times within cloneWindow while its relay has
+// the lease, a relay of a copy of the database must be using its id.
 const (
 	cloneFences = 3
 	cloneWindow = time.Minute
@@ -20,8 +20,8 @@ const (
 
 // A worker runs one tenure after another, for as long as its relay has the lane.
 type worker struct {
-	courier
-	term *term
+	laneSender
+	term *leaseTerm
 
 	ctx     context.Context // ends when the lane is gone
 	abandon context.CancelFunc
@@ -34,9 +34,9 @@ type worker struct {
 	fences   []time.Time
 }
 
-func (r *Relay) newWorker(t *term, lane int, poll *poller) *worker {
+func (r *Relay) newWorker(t *leaseTerm, lane int, poll *poller) *worker {
 	w := &worker{term: t}
-	w.courier = courier{
+	w.laneSender = laneSender{
 		store: r.store, pub: r.pub, cfg: r.cfg, hooks: r.hooks,
 		lane:     LaneInfo{r.store.Meta().Name, lane},
 		size:     batchSizer{fixed: r.cfg.BatchSize},
@@ -91,7 +91,7 @@ func (w *worker) failed(err error) int {
 	w.failure = err
 	switch {
 	case errors.Is(err, ErrPoison):
-		return 1 // the search for the event at fault has moved on
+		return 1 // no backoff: the next batch is half the size
 	case errors.Is(err, ErrFenced):
 		w.fences = append(w.fences, time.Now())
 	}

@@ -2,23 +2,23 @@ package ferry
 
 import (
 	"errors"
-	"strconv"
-	"strings"
 	"time"
-	"unicode/utf8"
+
+	"github.com/ferry-outbox/ferry-go/ferry/internal/deadletter"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/event"
 )
 
-// A verdict names the rows of an open batch that are to be set aside. It lives
-// in memory only: whoever has the lane next reaches it again.
-type verdict struct {
+// pendingLetters are the rows of an open batch that the next claim sets aside.
+// They are in memory only: after a crash, the same rows are refused again.
+type pendingLetters struct {
 	token   string
 	letters []Letter
 }
 
-// judge turns refusals, in order of index, into letters. Of a key's refused
+// blame turns refusals, in order of index, into letters. Of a key's refused
 // rows only the first is blamed if it holds the key; the store holds the rest.
-func judge(token string, rows []Row, refusals []Refusal, skipDead bool) verdict {
-	v := verdict{token: token}
+func blame(token string, rows []Row, refusals []Refusal, skipDead bool) pendingLetters {
+	v := pendingLetters{token: token}
 	now := storedTime(time.Now())
 	holding := map[int64]bool{}
 	for _, refusal := range refusals {
@@ -26,7 +26,7 @@ func judge(token string, rows []Row, refusals []Refusal, skipDead bool) verdict 
 		if holding[row.Group] {
 			continue
 		}
-		cause := Cause{Kind: kindOf(refusal.Err), Reason: storable(refusal.Err.Error()), At: now}
+		cause := Cause{Kind: kindOf(refusal.Err), Reason: deadletter.Reason(refusal.Err.Error()), At: now}
 		cause.Holds = row.Group != 0 && (!skipDead || !cause.Kind.Dead())
 		holding[row.Group] = cause.Holds
 		v.letters = append(v.letters, Letter{row, cause})
@@ -48,23 +48,15 @@ func heldCause() Cause {
 	return Cause{Kind: KindHeld, Reason: "an earlier event of its key was set aside", At: storedTime(time.Now()), Holds: true}
 }
 
-const maxReasonBytes = 1024
-
-// storable makes an error's text fit any store: NUL and bytes that are not
-// UTF-8 become \x escapes, and the end of a long text is cut.
-func storable(text string) string {
-	var b strings.Builder
-	for text != "" {
-		if b.Len() >= maxReasonBytes {
-			return b.String() + "..."
-		}
-		r, size := utf8.DecodeRuneInString(text)
-		if r == 0 || (r == utf8.RuneError && size == 1) {
-			b.WriteString(strings.Trim(strconv.Quote(text[:1]), `"`))
-		} else {
-			b.WriteRune(r)
-		}
-		text = text[size:]
-	}
-	return b.String()
+// deadLetterCopy makes the event that announces a dead letter on topic. It has
+// an id of its own, and stays in the letter's lane, which is its key's.
+func deadLetterCopy(l Letter, topic string) Row {
+	headers, _ := decodeHeaders(l.Headers) // damaged headers are left out
+	m := deadletter.Copy(
+		event.Message[Header]{ID: l.ID, Type: l.Type, Topic: l.Topic, Key: l.Key, Value: l.Value, Headers: headers, Time: l.At},
+		topic, deadletter.Cause{Kind: string(l.Kind), Reason: l.Reason, At: l.At, Oversized: l.Kind == KindTooLarge})
+	m.ID = event.NewID(l.At)
+	row := Row{Lane: l.Lane}
+	row.set(Message(m))
+	return row
 }

@@ -38,15 +38,15 @@ type resolver struct {
 	chosen, freed int
 }
 
-// catchUps bounds how often a walk goes back for letters that came meanwhile.
-const catchUps = 100
+// maxPasses bounds how often a walk reads on, for letters that came meanwhile.
+const maxPasses = 100
 
 func (r *resolver) walk(ctx context.Context, lanes []int) error {
 	for _, lane := range lanes {
 		// Claims go on holding a busy key's events until its last letter is
 		// freed. Any that were left would keep the key held until the next sweep.
 		at := cursor{lane: lane, holding: map[int64]bool{}}
-		for range catchUps {
+		for range maxPasses {
 			chosen, freed, err := r.read(ctx, &at)
 			if err != nil {
 				return err

@@ -12,7 +12,7 @@ import (
 
 const sweepInterval = 2 * time.Second
 
-// A sweeper returns to the queue the letters that need wait no longer: those
+// A sweeper returns to the queue the letters that need not wait any longer: those
 // whose topic can be written again, and those left behind by a redrive that was
 // cut short.
 type sweeper struct {
@@ -26,8 +26,8 @@ type sweeper struct {
 }
 
 func (s *sweeper) run(ctx context.Context, lanes func() []int, interval time.Duration) {
-	// A sweep reads every letter. Where there are many, resting in proportion
-	// keeps it to a small share of the store's time.
+	// A sweep reads every letter. Resting ten times as long as the last one took
+	// keeps sweeps to a small share of the store's time.
 	for took := time.Duration(0); backoff.Sleep(ctx, max(interval, min(10*took, time.Minute))); {
 		start := time.Now()
 		if _, err := s.sweep(ctx, lanes()); err != nil {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferry-outbox/ferry-go/ferry/internal/deadletter"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
@@ -41,7 +42,7 @@ func NewRelay(store Store, pub Publisher, cfg RelayConfig) (*Relay, error) {
 	}
 	if cfg.Name == "" {
 		host, _ := os.Hostname()
-		cfg.Name = cmp.Or(storable(host), "relay")
+		cfg.Name = cmp.Or(deadletter.Reason(host), "relay")
 	}
 	cfg.Logger = cfg.Logger.With("outbox", store.Meta().Name)
 	return &Relay{store: store, pub: pub, cfg: cfg, hooks: hookq.Observe(cfg.Hooks, cfg.Logger)}, nil
@@ -75,7 +76,7 @@ func (r *Relay) Drain(ctx context.Context) error {
 }
 
 // empty reports whether nothing is pending or about to be. It looks at the
-// queue again after the sweep, since another sweep may have beaten it.
+// queue again after the sweep, since another sweep may have released letters.
 func (r *Relay) empty(ctx context.Context, s *sweeper) bool {
 	idle := func() bool {
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
@@ -105,19 +106,19 @@ func (r *Relay) Health() error {
 
 func (r *Relay) setHealth(health func() error) { r.health.Store(&health) }
 
-// run works until ctx ends or until returns.
-func (r *Relay) run(ctx context.Context, patient bool, until func(context.Context, *sweeper)) error {
+// run works until ctx ends or the function until returns.
+func (r *Relay) run(ctx context.Context, waitForKafka bool, until func(context.Context, *sweeper)) error {
 	starting := func() error { return errors.New("it is starting") }
 	if !r.health.CompareAndSwap(nil, &starting) {
 		return errors.New("ferry: relay is already running")
 	}
 	defer r.health.Store(nil)
 	defer hookq.FlushAll(r.hooks)
-	if err := r.prepare(ctx, func(err error) bool { return patient && !errors.Is(err, ErrFatal) }); err != nil {
+	if err := r.prepare(ctx, func(err error) bool { return waitForKafka && !errors.Is(err, ErrFatal) }); err != nil {
 		return err
 	}
 	for ctx.Err() == nil {
-		if err := r.serve(ctx, until); !errors.Is(err, errStranded) {
+		if err := r.serve(ctx, until); !errors.Is(err, errCutOff) {
 			return err
 		}
 		_ = r.prepare(ctx, func(error) bool { return true })
@@ -132,7 +133,7 @@ func (r *Relay) serve(ctx context.Context, until func(context.Context, *sweeper)
 		relay: r, poll: poll, name: r.cfg.Name + "-" + randomHex(4),
 		changed: make(chan struct{}, 1), workers: map[int]*worker{},
 	}
-	sweep := &sweeper{store: r.store, pub: r.pub, log: r.cfg.Logger, wake: poll.stir, blocked: map[string]bool{}}
+	sweep := &sweeper{store: r.store, pub: r.pub, log: r.cfg.Logger, wake: poll.wake, blocked: map[string]bool{}}
 	r.setHealth(keeper.health)
 	r.cfg.Logger.Info("relay started", "relay", keeper.name, "lanes", r.store.Meta().Lanes)
 	defer r.cfg.Logger.Info("relay stopped", "relay", keeper.name)
@@ -147,25 +148,25 @@ func (r *Relay) serve(ctx context.Context, until func(context.Context, *sweeper)
 		until(ctx, sweep)
 		stop(nil)
 	})
-	helpers.Go(func() { stop(r.awaitStranding(ctx, keeper)) })
+	helpers.Go(func() { stop(r.awaitCutOff(ctx, keeper)) })
 	if waker, ok := r.store.(Waker); ok {
 		helpers.Go(func() { poll.watch(ctx, waker, r.cfg.Retry, r.cfg.Logger) })
 	}
 	if err := keeper.run(ctx); err != nil {
 		return fmt.Errorf("ferry: relay: %w", err)
 	}
-	if cause := context.Cause(ctx); errors.Is(cause, errStranded) {
+	if cause := context.Cause(ctx); errors.Is(cause, errCutOff) {
 		return cause
 	}
 	return nil
 }
 
-var errStranded = errors.New("cut off from Kafka")
+var errCutOff = errors.New("cut off from Kafka")
 
-// awaitStranding returns when ctx ends, or with errStranded when this relay
-// cannot reach Kafka and another seems able to. Its lease alone would keep its
-// lanes from that relay for good.
-func (r *Relay) awaitStranding(ctx context.Context, keeper *leaseKeeper) error {
+// awaitCutOff returns when ctx ends, or with errCutOff when this relay
+// cannot reach Kafka and another seems able to. If it went on renewing its
+// lease, the other relay would never get its lanes.
+func (r *Relay) awaitCutOff(ctx context.Context, keeper *leaseKeeper) error {
 	for failing := false; backoff.Sleep(ctx, r.cfg.Lease); {
 		was := failing
 		if failing = keeper.failsAlone(); !failing || !was {
@@ -173,20 +174,20 @@ func (r *Relay) awaitStranding(ctx context.Context, keeper *leaseKeeper) error {
 		}
 		if err := r.pub.Prepare(ctx, r.store.Meta()); err != nil && ctx.Err() == nil && keeper.failsAlone() {
 			r.cfg.Logger.Warn("leaving the lanes to other relays until Kafka can be reached", "error", err)
-			return errStranded
+			return errCutOff
 		}
 	}
 	return nil
 }
 
 // prepare returns nil when the publisher is ready, or ctx has ended.
-func (r *Relay) prepare(ctx context.Context, outlast func(error) bool) error {
+func (r *Relay) prepare(ctx context.Context, retry func(error) bool) error {
 	for failures := 1; ; failures++ {
 		err := r.pub.Prepare(ctx, r.store.Meta())
 		if err == nil || ctx.Err() != nil {
 			return nil
 		}
-		if !outlast(err) {
+		if !retry(err) {
 			return fmt.Errorf("ferry: start relay: %w", err)
 		}
 		r.setHealth(func() error { return err })

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/ferry-outbox/ferry-go/ferry/internal/event"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
@@ -74,8 +75,8 @@ type Backoff struct {
 
 func (c RelayConfig) withDefaults() (RelayConfig, error) {
 	switch {
-	case !isLabel(c.Name):
-		return c, fmt.Errorf("%w relay name %.60q: use at most %d bytes of UTF-8 without NUL", ErrInvalid, c.Name, maxLabelBytes)
+	case !event.IsLabel(c.Name):
+		return c, fmt.Errorf("%w relay name %.60q: use at most %d bytes of UTF-8 without NUL", ErrInvalid, c.Name, event.MaxLabelBytes)
 	case c.BatchSize < 0 || c.BatchSize > maxBatchSize:
 		return c, fmt.Errorf("%w batch size %d: use 1 to %d", ErrInvalid, c.BatchSize, maxBatchSize)
 	case c.BatchBytes < 0 || c.BatchBytes > maxBatchBytes:

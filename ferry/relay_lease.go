@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry/internal/deadletter"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 )
 
 // A leaseKeeper holds a relay's lease, and runs a worker for each lane that
-// falls to it. It makes its calls to the store one at a time and cancels none,
+// the plan gives it. It makes its calls to the store one at a time and cancels none,
 // so that no heartbeat can overtake the release.
 type leaseKeeper struct {
 	relay   *Relay
@@ -34,7 +36,7 @@ type leaseKeeper struct {
 	renewAt time.Time
 
 	mu      sync.Mutex // held to write these, and to read them from outside run
-	term    *term
+	term    *leaseTerm
 	workers map[int]*worker
 	failure error
 	roster  roster
@@ -44,7 +46,7 @@ type leaseKeeper struct {
 // store turns out not to be one that this relay can serve.
 func (k *leaseKeeper) run(stop context.Context) error {
 	ctx := context.WithoutCancel(stop)
-	k.setTerm(newTerm(ctx, time.Time{}))
+	k.setTerm(newLeaseTerm(ctx, time.Time{}))
 	defer k.leave(ctx)
 	ticker := time.NewTicker(min(rosterInterval, k.relay.cfg.Lease/4))
 	defer ticker.Stop()
@@ -63,7 +65,7 @@ func (k *leaseKeeper) run(stop context.Context) error {
 		if errors.Is(err, ErrNewerFormat) || errors.Is(err, ErrNotMigrated) {
 			return err
 		}
-		k.note(err)
+		k.record(err)
 		select {
 		case <-ticker.C:
 		case <-k.changed:
@@ -98,8 +100,8 @@ func (k *leaseKeeper) step(ctx, stop context.Context) error {
 		return nil
 	}
 
-	// Of two relays that reach for a lane at once, at least one sees the
-	// other here, because each reads after it has written.
+	// If two relays want a lane at once, at least one sees the other here,
+	// because each reads the leases after it has saved its own.
 	if roster, err = k.exchange(ctx, wanted); err != nil {
 		return err
 	}
@@ -122,7 +124,7 @@ func (k *leaseKeeper) exchange(ctx context.Context, wanted []int) (roster, error
 	for lane, w := range k.workers {
 		state.Lanes[lane] = ""
 		if err := w.trouble(); err != nil {
-			state.Lanes[lane] = storable(err.Error())
+			state.Lanes[lane] = deadletter.Reason(err.Error())
 		}
 	}
 	encoded, err := json.Marshal(state)
@@ -144,13 +146,13 @@ func (k *leaseKeeper) exchange(ctx context.Context, wanted []int) (roster, error
 	if lease.Relay != "" {
 		k.saved, k.renewAt = encoded, start.Add(ttl/3)
 		if !k.term.extend(start.Add(ttl)) {
-			k.setTerm(newTerm(ctx, start.Add(ttl)))
+			k.setTerm(newLeaseTerm(ctx, start.Add(ttl)))
 		}
 	}
 	return readRoster(leases)
 }
 
-func (k *leaseKeeper) setTerm(t *term) {
+func (k *leaseKeeper) setTerm(t *leaseTerm) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.term = t
@@ -163,7 +165,7 @@ func (k *leaseKeeper) start(lane int) {
 	k.mu.Unlock()
 	k.running.Go(func() {
 		w.run()
-		poke(k.changed)
+		notify(k.changed)
 	})
 }
 
@@ -192,8 +194,8 @@ func (k *leaseKeeper) leave(ctx context.Context) {
 	k.running.Wait()
 }
 
-// note records how the last step went, and logs the changes.
-func (k *leaseKeeper) note(err error) {
+// record notes how the last step went, and logs the changes.
+func (k *leaseKeeper) record(err error) {
 	k.mu.Lock()
 	before := k.failure
 	k.failure = err

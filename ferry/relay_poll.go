@@ -10,51 +10,54 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
-// minPoll is the shortest time between two looks at the store.
+// minPoll is the shortest time between two polls.
 const minPoll = time.Millisecond
 
 // A poller looks for events on behalf of all the idle lanes of a relay. It
-// looks often just after something has happened, and ever less often since.
+// polls often just after a wake-up, and less often the longer nothing happens.
 type poller struct {
 	store   Store
 	longest time.Duration
-	stirred chan struct{}
+	woken   chan struct{}
 
 	mu   sync.Mutex
 	idle map[int]chan struct{}
 }
 
 func newPoller(store Store, longest time.Duration) *poller {
-	return &poller{store: store, longest: longest, stirred: make(chan struct{}, 1), idle: map[int]chan struct{}{}}
+	return &poller{store: store, longest: longest, woken: make(chan struct{}, 1), idle: map[int]chan struct{}{}}
 }
 
-func poke(c chan<- struct{}) {
+// notify signals on a channel with room for one, and never blocks.
+func notify(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
 	}
 }
 
-func (p *poller) stir() { poke(p.stirred) }
+func (p *poller) wake() { notify(p.woken) }
 
 // await blocks until the lane has rows, or ctx ends.
 func (p *poller) await(ctx context.Context, lane int) {
 	if ctx.Err() != nil {
 		return // the lane may have another worker by now
 	}
-	bell := make(chan struct{}, 1)
+	hasRows := make(chan struct{}, 1)
 	p.mu.Lock()
-	poke(p.idle[lane]) // whoever is displaced looks for itself
-	p.idle[lane] = bell
+	// A second worker for this lane replaces the first; wake the first so that
+	// it does not wait for ever.
+	notify(p.idle[lane])
+	p.idle[lane] = hasRows
 	p.mu.Unlock()
-	p.stir()
+	p.wake()
 
 	select {
-	case <-bell:
+	case <-hasRows:
 	case <-ctx.Done():
 	}
 	p.mu.Lock()
-	if p.idle[lane] == bell {
+	if p.idle[lane] == hasRows {
 		delete(p.idle, lane)
 	}
 	p.mu.Unlock()
@@ -63,25 +66,25 @@ func (p *poller) await(ctx context.Context, lane int) {
 func (p *poller) run(ctx context.Context) {
 	timer := time.NewTimer(p.longest)
 	defer timer.Stop()
-	var lastStir time.Time
+	var lastWake time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-p.stirred:
-			lastStir = time.Now()
+		case <-p.woken:
+			lastWake = time.Now()
 		case <-timer.C:
 		}
 		start := time.Now()
-		p.look(ctx)
-		timer.Reset(min(time.Since(lastStir)/3, p.longest))
+		p.poll(ctx)
+		timer.Reset(min(time.Since(lastWake)/3, p.longest))
 		time.Sleep(minPoll - time.Since(start))
 	}
 }
 
-// look rings the idle lanes that have rows. If the store cannot tell, it rings
+// poll wakes the idle lanes that have rows. If the store cannot tell, it wakes
 // them all, so that each meets the failure, reports it and backs off.
-func (p *poller) look(ctx context.Context) {
+func (p *poller) poll(ctx context.Context) {
 	p.mu.Lock()
 	idle := maps.Clone(p.idle)
 	p.mu.Unlock()
@@ -92,13 +95,13 @@ func (p *poller) look(ctx context.Context) {
 	defer cancel()
 	ready, err := p.store.Ready(ctx)
 	if err != nil {
-		for _, bell := range idle {
-			poke(bell)
+		for _, hasRows := range idle {
+			notify(hasRows)
 		}
 		backoff.Sleep(ctx, p.longest)
 	}
 	for _, lane := range ready {
-		poke(idle[lane])
+		notify(idle[lane])
 	}
 }
 
@@ -106,7 +109,7 @@ func (p *poller) look(ctx context.Context) {
 func (p *poller) watch(ctx context.Context, waker Waker, retry Backoff, log *slog.Logger) {
 	for failures := 1; ; failures++ {
 		start := time.Now()
-		err := waker.Watch(ctx, p.stir)
+		err := waker.Watch(ctx, p.wake)
 		if ctx.Err() != nil {
 			return
 		}

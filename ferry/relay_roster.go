@@ -44,7 +44,7 @@ func (r roster) stuck(relay string) bool {
 }
 
 // holders returns the relays that list a lane. There is more than one only
-// for a moment, when two have reached for it at once; the first has it.
+// for a moment, when two wanted it at once; the first has it.
 func (r roster) holders(lane int) []string {
 	return slices.DeleteFunc(r.relays(), func(relay string) bool {
 		_, listed := r[relay].Lanes[lane]

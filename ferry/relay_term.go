@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// A term is a stretch of time for which a relay's lease has had no gap, by the
+// A leaseTerm is a stretch of time for which a relay's lease has had no gap, by the
 // relay's own clock. Its lanes are given up when it ends.
-type term struct {
+type leaseTerm struct {
 	ctx context.Context
 	end context.CancelFunc
 
@@ -17,8 +17,8 @@ type term struct {
 	timer *time.Timer
 }
 
-func newTerm(ctx context.Context, until time.Time) *term {
-	t := &term{until: until}
+func newLeaseTerm(ctx context.Context, until time.Time) *leaseTerm {
+	t := &leaseTerm{until: until}
 	t.ctx, t.end = context.WithCancel(ctx)
 	t.timer = time.AfterFunc(time.Until(until), t.end)
 	context.AfterFunc(t.ctx, func() { t.timer.Stop() })
@@ -27,7 +27,7 @@ func newTerm(ctx context.Context, until time.Time) *term {
 
 // live asks the clock as well as the timer, which may not have fired yet in a
 // process that has just been resumed.
-func (t *term) live() bool {
+func (t *leaseTerm) live() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !time.Now().Before(t.until) {
@@ -37,7 +37,7 @@ func (t *term) live() bool {
 }
 
 // extend reports false if the term is already over.
-func (t *term) extend(until time.Time) bool {
+func (t *leaseTerm) extend(until time.Time) bool {
 	if !t.live() {
 		return false
 	}

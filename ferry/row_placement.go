@@ -3,6 +3,7 @@ package ferry
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"hash/fnv"
 )
 
 // The two hashes in this file are part of the stored format. Changing either
@@ -10,10 +11,9 @@ import (
 
 // laneOf picks a key's lane: FNV-1a, mixed so that its low bits are even.
 func laneOf(key []byte, lanes int) int {
-	h := uint64(14695981039346656037)
-	for _, b := range key {
-		h = (h ^ uint64(b)) * 1099511628211
-	}
+	hash := fnv.New64a()
+	hash.Write(key)
+	h := hash.Sum64()
 	h = (h ^ h>>32) * 0x9e3779b97f4a7c15
 	return int((h >> 32) % uint64(lanes))
 }

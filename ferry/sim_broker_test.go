@@ -216,6 +216,6 @@ func (p simProducer) Send(ctx context.Context, msgs []ferry.Message, token strin
 			records[i].Message = msgs[i]
 		}
 	}
-	_, err := p.writer.Send(ctx, records)
+	_, err := p.writer.Send(ctx, records, nil)
 	return err
 }

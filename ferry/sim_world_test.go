@@ -10,7 +10,6 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/deadheader"
 	"github.com/ferry-outbox/ferry-go/stores/memory"
 )
 
@@ -153,7 +152,7 @@ func (w *world) check() error {
 		if seen[r.ID]++; seen[r.ID] > 1 {
 			return fmt.Errorf("repeated: %s", r.ID)
 		}
-		if original, ok := r.Header(deadheader.ID); ok {
+		if original, ok := r.Header("ferry-dead-id"); ok {
 			copies[string(original)]++
 		} else {
 			key := r.Topic + "/" + string(r.Key)
@@ -198,7 +197,7 @@ func (s simStore) Claim(_ context.Context, c ferry.Claim) (ferry.Claimed, error)
 		claimed, err := s.w.without.store(s.Store).Claim(context.Background(), c)
 		for _, row := range c.Add {
 			if m, _ := row.Message(); err == nil {
-				original, _ := m.Header(deadheader.ID)
+				original, _ := m.Header("ferry-dead-id")
 				s.w.buried[string(original)]++
 			}
 		}

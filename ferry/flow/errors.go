@@ -2,11 +2,10 @@ package flow
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 )
 
@@ -31,7 +30,7 @@ func final(err error) error {
 // kafkaError gives an error from franz-go its kind, and makes it final if trying
 // again would meet it again.
 func kafkaError(op string, cause error) error {
-	err := &kafka.Error{Kind: consume.Kind(cause), Op: op, Err: cause}
+	err := &kafka.Error{Kind: member.Kind(cause), Op: op, Err: cause}
 	if errors.Is(cause, errNotOwner) {
 		err.Kind = ferry.ErrFenced
 	}
@@ -39,13 +38,4 @@ func kafkaError(op string, cause error) error {
 		return finalError{err}
 	}
 	return err
-}
-
-// blame marks a codec's failure as the data's fault, unless the codec says that
-// the trouble lies elsewhere.
-func blame(kind, err error) error {
-	if errors.Is(err, codec.ErrUnavailable) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", kind, err)
 }

@@ -88,11 +88,11 @@ func (r *rig) stalledWriter() (*writer, *faultproxy.Proxy) {
 	a, stall := r.node(concat(), Config{GroupOptions: evicting()}), r.gate()
 	var writers journal[*writer]
 	a.runTenure = func(ctx context.Context, w *worker) error {
-		writer, err := a.openWriter(ctx, w.partition, newOwner(w.identity))
+		writer, err := a.openWriter(ctx, w.Partition, newOwner(w.Client.GroupMetadata))
 		if err != nil {
 			return err
 		}
-		defer writer.close()
+		defer writer.Close()
 		writers.add(writer)
 		stall.pass()
 		<-ctx.Done()

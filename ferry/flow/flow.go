@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
@@ -39,7 +39,7 @@ func New[S, E any](cluster kafka.Cluster, group, topic string, fold Fold[S, E], 
 		return nil, fmt.Errorf("flow: %w fold: it needs Events, State and OnEvent", ferry.ErrInvalid)
 	}
 	cfg, err := cfg.withDefaults(group, topic)
-	if err = cmp.Or(consume.CheckGroup(group), err, kafkax.Cluster(cluster).Check()); err != nil {
+	if err = cmp.Or(member.CheckGroup(group), err, kafkax.Cluster(cluster).Check()); err != nil {
 		return nil, fmt.Errorf("flow: %w", err)
 	}
 	f := &Flow{

@@ -2,16 +2,13 @@ package flow
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/internal/topicname"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/event"
 )
 
 // A Fold says how events of type E change each key's state, of type S.
@@ -93,53 +90,27 @@ func (e *Entry[S]) CancelTimer(name string) { e.table.cancelTimer(e.key, name) }
 var errNoOnTimer = fmt.Errorf("%w fold: it has a timer but no OnTimer", ferry.ErrInvalid)
 
 // Emit sends an event in the transaction that saves the entry's state, so a
-// read_committed consumer sees it once. The event needs a Topic. A nil Key
-// means the entry's, an empty ID a random one, and a zero Time now.
-func Emit[S, T any](entry *Entry[S], c codec.Codec[T], event ferry.Event[T]) error {
-	m, err := encodeEvent(c, event, entry.rules)
+// read_committed consumer sees it once. The event needs a Topic, and a nil Key
+// means the entry's. Its ID, Type and Time have the same defaults and limits as
+// in an enqueue.
+func Emit[S, T any](entry *Entry[S], c codec.Codec[T], e ferry.Event[T]) error {
+	if e.Topic == entry.rules.snapshotTopic {
+		return fmt.Errorf("flow: emit: %w event: %q is the snapshot topic", ferry.ErrInvalid, e.Topic)
+	}
+	m, err := event.NewEncoder[T, ferry.Header](c, "").Encode(event.Event[T, ferry.Header](e), time.Now())
+	if err == nil {
+		err = m.Check()
+	}
 	if err != nil {
 		return fmt.Errorf("flow: emit: %w", err)
 	}
-	if m.Key == nil {
+	// The message is kept until the next flush, so it must not share the caller's memory.
+	if m.Key = bytes.Clone(m.Key); m.Key == nil {
 		m.Key = []byte(entry.key)
 	}
-	entry.table.emitted = append(entry.table.emitted, m)
+	for i := range e.Headers {
+		m.Headers[i].Value = bytes.Clone(m.Headers[i].Value)
+	}
+	entry.table.emitted = append(entry.table.emitted, ferry.Message(m))
 	return nil
-}
-
-// encodeEvent returns a message that shares no memory with the event, because
-// it is kept until the next flush.
-func encodeEvent[T any](c codec.Codec[T], e ferry.Event[T], rules entryRules) (ferry.Message, error) {
-	if err := topicname.Check(e.Topic); err != nil {
-		return ferry.Message{}, fmt.Errorf("%w event: %w", ferry.ErrInvalid, err)
-	}
-	if e.Topic == rules.snapshotTopic {
-		return ferry.Message{}, fmt.Errorf("%w event: %q is the snapshot topic", ferry.ErrInvalid, e.Topic)
-	}
-	m := ferry.Message{ID: e.ID, Type: e.Type, Topic: e.Topic, Key: bytes.Clone(e.Key), Time: cmp.Or(e.Time, time.Now())}
-	if m.ID == "" {
-		m.ID = rand.Text()
-	}
-	for _, h := range e.Headers {
-		if h.Key == ferry.HeaderID || h.Key == ferry.HeaderType || h.Key == ferry.HeaderTime {
-			return ferry.Message{}, fmt.Errorf("%w event: header %q is Ferry's own", ferry.ErrInvalid, h.Key)
-		}
-		m.Headers = append(m.Headers, ferry.Header{Key: h.Key, Value: bytes.Clone(h.Value)})
-	}
-	if e.Tombstone {
-		return m, nil
-	}
-	if _, ok := m.Header(ferry.HeaderContentType); !ok && c.ContentType() != "" {
-		m.Headers = append(m.Headers, ferry.Header{Key: ferry.HeaderContentType, Value: []byte(c.ContentType())})
-	}
-	var err error
-	switch m.Value, err = c.Append(nil, e.Value); {
-	case errors.Is(err, codec.ErrUnavailable):
-		return ferry.Message{}, err
-	case err != nil:
-		return ferry.Message{}, fmt.Errorf("%w event: %w", ferry.ErrInvalid, err)
-	case m.Value == nil:
-		m.Value = []byte{} // nil would be a tombstone
-	}
-	return m, nil
 }

@@ -8,7 +8,8 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/event"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 )
 
 // The snapshot topic's format, which docs/flow.md describes. Every value starts
@@ -89,7 +90,7 @@ func (t *table[S]) restore(c codec.Codec[S], key string, value []byte) error {
 	}
 	state, err := c.Decode(b[1:])
 	if err != nil {
-		return blame(ferry.ErrUndecodable, err)
+		return event.CodecError(ferry.ErrUndecodable, "state", err)
 	}
 	t.states[key] = state
 	return nil
@@ -106,7 +107,7 @@ type checkpoint struct {
 	Offset     int64  `json:"offset"` // of the first record that is not in the snapshots
 }
 
-func newCheckpoint(group, topic string, input consume.Topic, offset int64) checkpoint {
+func newCheckpoint(group, topic string, input member.Topic, offset int64) checkpoint {
 	c := checkpoint{Group: group, Topic: topic, Partitions: input.Partitions, Offset: offset}
 	if input.ID != [16]byte{} {
 		c.TopicID = base64.RawURLEncoding.EncodeToString(input.ID[:]) // as Kafka's tools print it

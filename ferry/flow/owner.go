@@ -12,8 +12,8 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
-// briskly paces the wait for something that a broker is about to finish.
-var briskly = backoff.Policy{Min: 2 * time.Millisecond, Max: 200 * time.Millisecond}
+// quickRetry paces the wait for something that a broker is about to finish.
+var quickRetry = backoff.Policy{Min: 2 * time.Millisecond, Max: 200 * time.Millisecond}
 
 var errNotOwner = errors.New("this member no longer owns the partition")
 
@@ -43,7 +43,7 @@ func (o owner) ask(ctx context.Context, send func(generation int32) error) error
 		case kerr.IllegalGeneration, kerr.StaleMemberEpoch:
 			// A cooperative member keeps its partitions through a rebalance,
 			// and hears of the new generation a moment after it begins.
-			if tries < 15 && backoff.Sleep(ctx, briskly.Delay(tries)) {
+			if tries < 15 && backoff.Sleep(ctx, quickRetry.Delay(tries)) {
 				continue
 			}
 		case kerr.UnknownMemberID, kerr.FencedInstanceID, kerr.GroupIDNotFound:
@@ -60,7 +60,7 @@ func (w *writer) confirmOwner(ctx context.Context) error {
 	err := w.owner.ask(ctx, func(generation int32) error {
 		req := kmsg.NewPtrHeartbeatRequest()
 		req.Group, req.MemberID, req.Generation = w.group, w.owner.member, generation
-		resp, err := req.RequestWith(ctx, w.client)
+		resp, err := req.RequestWith(ctx, w.Client())
 		if err != nil {
 			return err
 		}
@@ -74,12 +74,12 @@ func (w *writer) confirmOwner(ctx context.Context) error {
 
 // sendOffset adds the input's offset to the open transaction. The member id and
 // generation make it the second fence.
-func (w *writer) sendOffset(ctx context.Context) error {
-	producer := w.txn.Identity()
+func (w *writer) sendOffset(ctx context.Context, offset int64) error {
+	producer := w.Identity()
 	err := whileBusy(ctx, func() error {
 		req := kmsg.NewPtrAddOffsetsToTxnRequest()
 		req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Group = w.id, producer.ID, producer.Epoch, w.group
-		resp, err := req.RequestWith(ctx, w.client)
+		resp, err := req.RequestWith(ctx, w.Client())
 		if err != nil {
 			return err
 		}
@@ -87,27 +87,27 @@ func (w *writer) sendOffset(ctx context.Context) error {
 	})
 	if err == nil {
 		err = w.owner.ask(ctx, func(generation int32) error {
-			return whileBusy(ctx, func() error { return w.commitOffset(ctx, generation) })
+			return whileBusy(ctx, func() error { return w.commitOffset(ctx, offset, generation) })
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("commit offset %d: %w", w.offset, err)
+		return fmt.Errorf("commit offset %d: %w", offset, err)
 	}
 	return nil
 }
 
-func (w *writer) commitOffset(ctx context.Context, generation int32) error {
+func (w *writer) commitOffset(ctx context.Context, offset int64, generation int32) error {
 	partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-	partition.Partition, partition.Offset = w.partition, w.offset
+	partition.Partition, partition.Offset = w.partition, offset
 	topic := kmsg.NewTxnOffsetCommitRequestTopic()
 	topic.Topic, topic.TopicID = w.topic, w.input.ID // the newest version takes only the id
 	topic.Partitions = append(topic.Partitions, partition)
 
-	req, producer := kmsg.NewPtrTxnOffsetCommitRequest(), w.txn.Identity()
+	req, producer := kmsg.NewPtrTxnOffsetCommitRequest(), w.Identity()
 	req.TransactionalID, req.ProducerID, req.ProducerEpoch = w.id, producer.ID, producer.Epoch
 	req.Group, req.MemberID, req.Generation = w.group, w.owner.member, generation
 	req.Topics = append(req.Topics, topic)
-	resp, err := req.RequestWith(ctx, w.client)
+	resp, err := req.RequestWith(ctx, w.Client())
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (w *writer) commitOffset(ctx context.Context, generation int32) error {
 // the previous transaction.
 func whileBusy(ctx context.Context, send func() error) error {
 	for tries := 1; ; tries++ {
-		if err := send(); !errors.Is(err, kerr.ConcurrentTransactions) || !backoff.Sleep(ctx, briskly.Delay(tries)) {
+		if err := send(); !errors.Is(err, kerr.ConcurrentTransactions) || !backoff.Sleep(ctx, quickRetry.Delay(tries)) {
 			return err
 		}
 	}

@@ -52,7 +52,7 @@ func (t *tenure[S, E]) recover(ctx context.Context) error {
 	if err := saved.fits(t.saved); err != nil {
 		return final(err)
 	}
-	log := t.log.With("partition", t.worker.partition, "offset", saved.Offset)
+	log := t.log.With("partition", t.worker.Partition, "offset", saved.Offset)
 	if committed != saved.Offset {
 		log.Warn("the group's offset has expired or was reset; the flow resumes where its snapshots end", "committed", committed)
 	}
@@ -71,17 +71,17 @@ func (t *tenure[S, E]) recover(ctx context.Context) error {
 
 // committedOffset waits until no transaction holds the partition's offset.
 func (t *tenure[S, E]) committedOffset(ctx context.Context) (int64, error) {
-	admin := kadm.NewClient(t.writer.client)
+	admin := kadm.NewClient(t.writer.Client())
 	for tries := 1; ; tries++ {
 		// Other partitions' flushes make their own offsets unstable; only this one's counts.
 		offsets, err := admin.FetchOffsets(kadm.RequireStable(ctx), t.group)
-		offset, ok := offsets.Lookup(t.topic, t.worker.partition)
+		offset, ok := offsets.Lookup(t.topic, t.worker.Partition)
 		if err == nil {
 			err = offset.Err
 		}
 		switch {
 		case errors.Is(err, kerr.UnstableOffsetCommit):
-			if !backoff.Sleep(ctx, briskly.Delay(tries)) {
+			if !backoff.Sleep(ctx, quickRetry.Delay(tries)) {
 				return 0, ctx.Err()
 			}
 		case err != nil:
@@ -97,7 +97,7 @@ func (t *tenure[S, E]) committedOffset(ctx context.Context) (int64, error) {
 // readSnapshots reads the committed records below the barrier into the table,
 // and returns the last checkpoint among them, if any.
 func (t *tenure[S, E]) readSnapshots(ctx context.Context, barrier int64) (*checkpoint, error) {
-	client, topic, partition := t.writer.client, t.cfg.SnapshotTopic, t.worker.partition
+	client, topic, partition := t.writer.Client(), t.cfg.SnapshotTopic, t.worker.Partition
 	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}})
 	defer client.RemoveConsumePartitions(map[string][]int32{topic: {partition}})
 
@@ -146,11 +146,11 @@ func (t *tenure[S, E]) readSnapshots(ctx context.Context, barrier int64) (*check
 // inputBounds is needed because the client moves an offset that is out of range
 // into range without a word.
 func (t *tenure[S, E]) inputBounds(ctx context.Context) (start, end int64, err error) {
-	admin := kadm.NewClient(t.writer.client)
+	admin := kadm.NewClient(t.writer.Client())
 	bound := func(list func(context.Context, ...string) (kadm.ListedOffsets, error)) (int64, error) {
 		// An error from another partition's leader does not matter here.
 		offsets, err := list(ctx, t.topic)
-		if offset, ok := offsets.Lookup(t.topic, t.worker.partition); ok {
+		if offset, ok := offsets.Lookup(t.topic, t.worker.Partition); ok {
 			if offset.Err == nil {
 				return offset.Offset, nil
 			}

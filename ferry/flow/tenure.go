@@ -11,8 +11,8 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
@@ -46,11 +46,11 @@ type tally struct{ events, timers, dead int }
 
 func runTenure[S, E any](ctx context.Context, f *Flow, fold Fold[S, E], w *worker) error {
 	start := time.Now()
-	writer, err := f.openWriter(ctx, w.partition, newOwner(w.identity))
+	writer, err := f.openWriter(ctx, w.Partition, newOwner(w.Client.GroupMetadata))
 	if err != nil {
 		return err
 	}
-	defer writer.close()
+	defer writer.Close()
 
 	t := &tenure[S, E]{Flow: f, fold: fold, worker: w, writer: writer, table: newTable[S]()}
 	if err := t.recover(ctx); err != nil {
@@ -59,7 +59,7 @@ func runTenure[S, E any](ctx context.Context, f *Flow, fold Fold[S, E], w *worke
 	t.meter.count(func(s *Stats) { s.Recoveries++ })
 	t.show()
 	t.hooks.recovered(RecoveryInfo{
-		Partition: w.partition, Offset: t.next, Keys: len(t.table.states), Timers: len(t.table.queue),
+		Partition: w.Partition, Offset: t.next, Keys: len(t.table.states), Timers: len(t.table.queue),
 		Start: start, End: time.Now(),
 	})
 	return t.finish(ctx, t.foldInput(ctx))
@@ -69,7 +69,7 @@ func runTenure[S, E any](ctx context.Context, f *Flow, fold Fold[S, E], w *worke
 // as far as it knows. If it is wrong about that, Kafka refuses the flush.
 func (t *tenure[S, E]) finish(ctx context.Context, cause error) error {
 	leaving := ctx.Err() != nil || isFinal(cause)
-	if t.torn || t.writer.spent != nil || t.worker.owned.Err() != nil || (leaving && t.cfg.NoFlushOnRevoke) {
+	if t.torn || t.writer.spent != nil || t.worker.Owned.Err() != nil || (leaving && t.cfg.NoFlushOnRevoke) {
 		return cause
 	}
 	return errors.Join(cause, t.flush())
@@ -77,8 +77,8 @@ func (t *tenure[S, E]) finish(ctx context.Context, cause error) error {
 
 // foldInput returns nil when ctx ends.
 func (t *tenure[S, E]) foldInput(ctx context.Context) error {
-	t.writer.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{
-		t.topic: {t.worker.partition: kgo.NewOffset().At(t.next)},
+	t.writer.Client().AddConsumePartitions(map[string]map[int32]kgo.Offset{
+		t.topic: {t.worker.Partition: kgo.NewOffset().At(t.next)},
 	})
 	for ctx.Err() == nil {
 		records, err := t.poll(ctx)
@@ -124,14 +124,14 @@ func (t *tenure[S, E]) poll(ctx context.Context) ([]*kgo.Record, error) {
 		waiting, cancel = context.WithTimeout(ctx, wait)
 		defer cancel()
 	}
-	fetches := t.writer.client.PollRecords(waiting, turn)
+	fetches := t.writer.Client().PollRecords(waiting, turn)
 	if err := fetches.Err(); err != nil && (waiting == nil || !errors.Is(err, waiting.Err())) {
 		return nil, kafkaError(fmt.Sprintf("read topic %q", t.topic), err)
 	}
 	var gap error
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		t.end = max(t.end, p.HighWatermark)
-		gap = cmp.Or(gap, consume.Gap(p.FetchPartition, t.next))
+		gap = cmp.Or(gap, member.Gap(p.FetchPartition, t.next))
 	})
 	if gap != nil {
 		return nil, gap // the next recovery decides what to do about it
@@ -151,7 +151,7 @@ func (t *tenure[S, E]) foldRecord(ctx context.Context, r *kgo.Record) error {
 			return final(err)
 		}
 		t.log.Warn("flow sends a record to its dead-letter topic", "partition", r.Partition, "offset", r.Offset, "error", err)
-		t.table.emitted = append(t.table.emitted, consume.DeadLetter(t.cfg.DeadLetterTopic, t.group, r, err))
+		t.table.emitted = append(t.table.emitted, member.DeadLetter(t.cfg.DeadLetterTopic, t.group, r, err))
 		t.unsaved.dead++
 		return nil
 	}
@@ -240,7 +240,7 @@ func (t *tenure[S, E]) flush() error {
 	}
 	t.torn = true
 	info := FlushInfo{
-		Partition: t.worker.partition, Offset: t.next, Snapshots: len(t.table.dirty), Emitted: len(t.table.emitted),
+		Partition: t.worker.Partition, Offset: t.next, Snapshots: len(t.table.dirty), Emitted: len(t.table.emitted),
 		Start: time.Now(),
 	}
 	records := make([]*kgo.Record, 0, info.Snapshots+info.Emitted+1)
@@ -254,7 +254,7 @@ func (t *tenure[S, E]) flush() error {
 	records = append(records, kafkax.Records(t.table.emitted)...)
 	saved := t.saved
 	saved.Offset = t.next
-	if err := t.writer.flush(t.worker.owned, records, saved); err != nil {
+	if err := t.writer.flush(t.worker.Owned, records, saved); err != nil {
 		return fmt.Errorf("flush: %w", err)
 	}
 
@@ -276,7 +276,7 @@ func (t *tenure[S, E]) flush() error {
 
 func (t *tenure[S, E]) show() {
 	t.meter.show(PartitionStats{
-		Partition: t.worker.partition, Ready: true, Keys: len(t.table.states), Timers: len(t.table.queue),
+		Partition: t.worker.Partition, Ready: true, Keys: len(t.table.states), Timers: len(t.table.queue),
 		Offset: t.saved.Offset, Lag: max(0, t.end-t.saved.Offset),
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -87,6 +88,10 @@ func TestEntryRefusesMisuse(t *testing.T) {
 	for words, event := range map[string]ferry.Event[float64]{
 		"topic is empty": {},
 		"snapshot topic": {Topic: "snapshots"},
+		`id "a\x00"`:     {Topic: "t", ID: "a\x00"},
+		"1 to 255 bytes": {Topic: "t", ID: strings.Repeat("i", 2000)},
+		"type":           {Topic: "t", Type: "\xff"},
+		"the year 1969":  {Topic: "t", Time: time.Unix(-1, 0)},
 		"Ferry's own":    {Topic: "t", Headers: []ferry.Header{{Key: ferry.HeaderID}}},
 	} {
 		if err := Emit(entry, codec.JSON[float64](), event); !errors.Is(err, ferry.ErrInvalid) || !strings.Contains(err.Error(), words) {
@@ -96,6 +101,23 @@ func TestEntryRefusesMisuse(t *testing.T) {
 	entry.SetTimer("without OnTimer", time.Now())
 	if !errors.Is(entry.err, ferry.ErrInvalid) || len(entry.table.emitted)+len(entry.table.dirty) > 0 {
 		t.Errorf("got %v and the table %+v, want ErrInvalid and no change", entry.err, entry.table)
+	}
+}
+
+func TestEmittedEventHasTheDefaultsOfAnEnqueue(t *testing.T) {
+	type Paid struct{}
+	entry := &textEntry{key: "k", table: newTable[string]()}
+	header := ferry.Header{Key: "h", Value: []byte("kept")}
+	if err := Emit(entry, codec.JSON[Paid](), ferry.Event[Paid]{Topic: "t", Headers: []ferry.Header{header}}); err != nil {
+		t.Fatal(err)
+	}
+	copy(header.Value, "lost")
+	m := entry.table.emitted[0]
+	if !regexp.MustCompile(`^[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$`).MatchString(m.ID) {
+		t.Errorf("id %q is no UUIDv7", m.ID)
+	}
+	if got, want := fmt.Sprintf("%s %s %s", m.Type, m.Key, m.Headers), "Paid k [{h kept} {content-type application/json}]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -53,8 +53,8 @@ func (b *base) checkStart(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if info.unavailable != nil {
-			return info.unavailable
+		if info.Unavailable != nil {
+			return info.Unavailable
 		}
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -39,12 +38,9 @@ func (c Cluster) newClient(opts ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(kafkax.Cluster(c).ClientOptions(opts...)...)
 }
 
-// adminTimeout bounds a request that carries no events.
-const adminTimeout = 15 * time.Second
-
 // ping tries each broker once, so it tells at once that none can be reached.
 func (c Cluster) ping(ctx context.Context, client *kgo.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
 	if err := client.Ping(ctx); err != nil {
 		return fail("connect to "+strings.Join(c.Brokers, ","), err)
@@ -54,7 +50,7 @@ func (c Cluster) ping(ctx context.Context, client *kgo.Client) error {
 
 // transactionProtocol returns 1, or 2 where the cluster has turned that on.
 func transactionProtocol(ctx context.Context, client *kgo.Client) (int16, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
 	resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, client)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"sync"
 	"time"
@@ -14,22 +13,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/producer"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
-const abortTimeout = 2 * time.Second
-
-// A conn is one initialised producer, from connect to its first failure.
+// A conn is a producer with the hooks and the errors of this package.
 type conn struct {
 	*base
-	wire   wire
+	*producer.Producer
 	info   ProducerInfo
-	writer *txn.Writer[*kgo.Record] // nil outside transactional mode
 	closed sync.Once
-
-	mu     sync.Mutex
-	topics map[string]*topicInfo // as the client first saw them
 }
 
 // connOptions describe a producer. Without an id it is not transactional.
@@ -43,12 +37,12 @@ type connOptions struct {
 }
 
 func (b *base) connect(ctx context.Context, o connOptions) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*adminTimeout) // a ping, then the rest
+	ctx, cancel := context.WithTimeout(ctx, 2*kafkax.AdminTimeout) // a ping, then the rest
 	defer cancel()
-	c := &conn{base: b, info: ProducerInfo{o.id}, topics: map[string]*topicInfo{}}
+	c := &conn{base: b, info: ProducerInfo{o.id}}
 	if err := c.start(ctx, o); err != nil {
-		if c.wire.client != nil {
-			c.wire.client.Close()
+		if c.Producer != nil {
+			c.Close()
 		}
 		failure := failID("connect", o.id, err)
 		b.hooks.failed(c.info, failure)
@@ -59,15 +53,22 @@ func (b *base) connect(ctx context.Context, o connOptions) (*conn, error) {
 }
 
 func (c *conn) start(ctx context.Context, o connOptions) (err error) {
-	if c.wire.client, err = c.cluster.newClient(c.options(o)...); err != nil {
+	opts := []kgo.Opt{kgo.ProducerBatchCompression(compressions[c.cfg.Compression])}
+	if c.cfg.DisableIdempotence {
+		opts = append(opts, kgo.DisableIdempotentWrite())
+	}
+	if c.cfg.Acks == AcksLeader {
+		opts = append(opts, kgo.RequiredAcks(kgo.LeaderAck()))
+	}
+	c.Producer, err = producer.New(producer.Config{
+		Cluster: kafkax.Cluster(c.cluster), ID: o.id, TransactionTimeout: c.cfg.TransactionTimeout,
+		ManualTopic: o.receipts, Logger: c.cfg.Logger,
+	}, opts...)
+	if err != nil {
 		return err
 	}
 	// Initialising retries in silence; a ping says what is wrong.
-	if err := c.cluster.ping(ctx, c.wire.client); err != nil {
-		return err
-	}
-	if o.id == "" {
-		_, err = c.wire.Identity(ctx)
+	if err := c.cluster.ping(ctx, c.Client()); err != nil {
 		return err
 	}
 	if o.resume != nil {
@@ -75,7 +76,7 @@ func (c *conn) start(ctx context.Context, o connOptions) (err error) {
 			return err
 		}
 	}
-	if c.writer, err = txn.Start(ctx, &c.wire); err != nil {
+	if err := c.Start(ctx); err != nil {
 		return fmt.Errorf("%w: %w", errInitialising, err)
 	}
 	return nil
@@ -84,41 +85,19 @@ func (c *conn) start(ctx context.Context, o connOptions) (err error) {
 // errInitialising marks a failure that may have raised the id's epoch.
 var errInitialising = errors.New("initialise")
 
-func (c *conn) options(o connOptions) []kgo.Opt {
-	opts := []kgo.Opt{
-		kgo.WithHooks(&c.wire),
-		kgo.RecordPartitioner(keyPartitioner{o.receipts}),
-		kgo.ProducerBatchMaxBytesFn(c.topicLimit),
-		kgo.ProducerBatchCompression(compressions[c.cfg.Compression]),
-		kgo.ManualFlushing(),
-		kgo.MaxBufferedRecords(math.MaxInt32), // callers bound their batches
-		kgo.StopProducerOnDataLossDetected(),
-	}
-	if o.id != "" {
-		opts = append(opts, kgo.TransactionalID(o.id), kgo.TransactionTimeout(c.cfg.TransactionTimeout))
-	}
-	if c.cfg.DisableIdempotence {
-		opts = append(opts, kgo.DisableIdempotentWrite())
-	}
-	if c.cfg.Acks == AcksLeader {
-		opts = append(opts, kgo.RequiredAcks(kgo.LeaderAck()))
-	}
-	return opts
-}
-
 // checkStillOwner fails if the broker's epoch shows that another producer has
 // had the id. It only looks: an InitProducerId that named the old identity would
 // abort a successor's open transaction before the broker compared the epochs.
 func (c *conn) checkStillOwner(ctx context.Context, old txn.Identity) error {
 	id := c.info.TransactionalID
-	described, err := kadm.NewClient(c.wire.client).DescribeTransactions(ctx, id)
+	described, err := kadm.NewClient(c.Client()).DescribeTransactions(ctx, id)
 	now := described[id]
 	if err = cmp.Or(err, now.Err); errors.Is(err, kerr.TransactionalIDNotFound) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	protocol, err := transactionProtocol(ctx, c.wire.client)
+	protocol, err := transactionProtocol(ctx, c.Client())
 	if err != nil {
 		return err
 	}
@@ -133,34 +112,15 @@ func (c *conn) checkStillOwner(ctx context.Context, old txn.Identity) error {
 
 func (c *conn) close() {
 	c.closed.Do(func() {
-		c.wire.client.Close()
+		c.Close()
 		c.hooks.disconnected(c.info)
 	})
 }
 
-func (c *conn) topicLimit(topic string) int32 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if info := c.topics[topic]; info != nil {
-		return int32(min(info.limit, 1<<30))
-	}
-	return defaultTopicLimit
-}
-
-var errTopicChanged = errors.New("it was recreated or its size limit changed, so the producer is replaced")
-
-// adopt tells the client about topics. It fails if one has changed since the
-// client met it, because franz-go keeps a topic's size limit for good.
-func (c *conn) adopt(topics map[string]*topicInfo) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for name, now := range topics {
-		switch was := c.topics[name]; {
-		case now.unavailable != nil:
-		case was == nil:
-			c.topics[name] = now
-		case was.limit != now.limit || was.id != now.id:
-			return fail(fmt.Sprintf("topic %q", name), errTopicChanged)
+func (c *conn) learn(topics map[string]*kafkax.Topic) error {
+	for name, topic := range topics {
+		if err := c.Learn(topic); err != nil {
+			return fail(fmt.Sprintf("topic %q", name), err)
 		}
 	}
 	return nil
@@ -172,52 +132,24 @@ func (c *conn) transact(ctx context.Context, records []*kgo.Record, events int) 
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.SendTimeout)
 	defer cancel()
-	// A record that has been sent ignores its context; only closing stops it.
-	defer context.AfterFunc(ctx, c.close)()
-
-	outcome, err := c.writer.Send(ctx, records)
-	if outcome == txn.Committed {
+	outcome, err := c.Transact(ctx, records, nil)
+	if err != nil {
+		failure = failID("send", c.info.TransactionalID, err)
+	}
+	switch outcome {
+	case txn.Committed:
 		c.hooks.published(PublishInfo{c.info, events, start, time.Now()})
-	}
-	if err == nil {
-		return true, nil
-	}
-	failure = failID("send", c.info.TransactionalID, timedOut(ctx, err))
-	switch {
-	case outcome == txn.Committed:
 		return true, failure
-	case outcome == txn.Unknown, outcome == txn.Refused && !isRefusal(err):
+	case txn.Unknown:
 		failure = failure.unsure()
 	default:
-		c.abort(ctx, failure)
+		c.hooks.aborted(c.info, failure)
 	}
 	c.failed(failure)
 	return false, failure
 }
 
-// abort spares consumers the wait for the next producer, or for the transaction
-// timeout. Nothing depends on whether it works.
-func (c *conn) abort(ctx context.Context, cause *Error) {
-	c.hooks.aborted(c.info, cause)
-	if ctx.Err() != nil || errors.Is(cause, ferry.ErrFenced) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, abortTimeout)
-	defer cancel()
-	if err := c.wire.client.EndTransaction(ctx, kgo.TryAbort); err != nil {
-		c.cfg.Logger.Debug("could not abort a transaction", "id", c.info.TransactionalID, "error", err)
-	}
-}
-
 func (c *conn) failed(err error) {
-	c.base.topics.forget()
+	c.topics.forget()
 	c.hooks.failed(c.info, err)
-}
-
-// timedOut names the end of ctx as the cause, where that closed the client.
-func timedOut(ctx context.Context, err error) error {
-	if ctx.Err() != nil && !errors.Is(err, ctx.Err()) && !isRefusal(err) {
-		return fmt.Errorf("%w: %w", ctx.Err(), err)
-	}
-	return err
 }

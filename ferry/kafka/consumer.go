@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
@@ -43,14 +43,14 @@ func NewConsumer(cluster Cluster, group string, topics []string, handler ferry.H
 		return nil, fmt.Errorf("kafka: %w handler: it is nil", ferry.ErrInvalid)
 	}
 	cfg, err := cfg.withDefaults(topics)
-	if err = cmp.Or(consume.CheckGroup(group), err, kafkax.Cluster(cluster).Check()); err != nil {
+	if err = cmp.Or(member.CheckGroup(group), err, kafkax.Cluster(cluster).Check()); err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
 	c := &Consumer{
 		cluster: cluster, group: group, topics: slices.Clone(topics), handler: handler, cfg: cfg,
 		log: cfg.Logger.With("group", group),
 	}
-	if err := kgo.ValidateOpts(new(consumerMember).options(c)...); err != nil {
+	if err := kgo.ValidateOpts(c.memberOptions()...); err != nil {
 		return nil, fmt.Errorf("kafka: %w group options: %w", ferry.ErrInvalid, err)
 	}
 	c.hooks = hookq.Observe(cfg.Hooks, c.log)
@@ -108,8 +108,8 @@ func (c *Consumer) checkTopics(ctx context.Context) error {
 		topics = append(slices.Clone(topics), c.cfg.DeadLetterTopic)
 	}
 	for _, topic := range topics {
-		if _, err := consume.Describe(ctx, admin, topic); err != nil {
-			return &Error{Kind: consume.Kind(err), Op: fmt.Sprintf("topic %q", topic), Err: err}
+		if _, err := member.Describe(ctx, admin, topic); err != nil {
+			return &Error{Kind: member.Kind(err), Op: fmt.Sprintf("topic %q", topic), Err: err}
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -10,9 +9,9 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/consume"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 )
 
 // consumerBacklog is how many bytes may wait for a partition's handler before
@@ -21,13 +20,9 @@ const consumerBacklog = 1 << 20
 
 // A consumerPartition handles one partition's records on a goroutine of its own.
 type consumerPartition struct {
-	consumerPlace
-	member *consumerMember
-	client *kgo.Client
-
-	// stop starts no further attempt; interrupt cancels the running one.
-	stop, interrupt context.CancelFunc
-	done            chan struct{}
+	member.Assignment
+	consumer *Consumer
+	dead     *Sender
 
 	wake    chan struct{}
 	mu      sync.Mutex
@@ -36,26 +31,15 @@ type consumerPartition struct {
 	bytes   int
 }
 
-func (m *consumerMember) start(client *kgo.Client, place consumerPlace) *consumerPartition {
-	p := &consumerPartition{consumerPlace: place, member: m, client: client, next: -1, done: make(chan struct{}), wake: make(chan struct{}, 1)}
-	var working, handling context.Context
-	working, p.stop = context.WithCancel(m.active)
-	handling, p.interrupt = context.WithCancel(context.WithoutCancel(m.active))
-	client.ResumeFetchPartitions(p.alone()) // a pause outlives an assignment
-	m.notify(func(o consumerObserver) { hookq.Call2(o.Queue, o.Hooks.OnAssigned, p.topic, p.partition) })
-	go func() {
-		defer close(p.done)
-		defer p.interrupt()
-		if err := p.work(working, handling); err != nil {
-			m.fail(err)
-		}
-		m.notify(func(o consumerObserver) { hookq.Call2(o.Queue, o.Hooks.OnReleased, p.topic, p.partition) })
-	}()
+func (c *Consumer) newPartition(a member.Assignment, dead *Sender) *consumerPartition {
+	p := &consumerPartition{Assignment: a, consumer: c, dead: dead, next: -1, wake: make(chan struct{}, 1)}
+	a.Client.ResumeFetchPartitions(p.alone()) // a pause outlives an assignment
+	c.notify(func(o consumerObserver) { hookq.Call2(o.Queue, o.Hooks.OnAssigned, a.Topic, a.Partition) })
 	return p
 }
 
 func (p *consumerPartition) alone() map[string][]int32 {
-	return map[string][]int32{p.topic: {p.partition}}
+	return map[string][]int32{p.Topic: {p.Partition}}
 }
 
 // add queues records without waiting.
@@ -64,19 +48,19 @@ func (p *consumerPartition) add(fetched kgo.FetchPartition) {
 	defer p.mu.Unlock()
 	if p.next < 0 {
 		// Without a commit the offset is zero too, and nothing was missed.
-		if committed := p.client.CommittedOffsets()[p.topic][p.partition].Offset; committed > 0 {
+		if committed := p.Client.CommittedOffsets()[p.Topic][p.Partition].Offset; committed > 0 {
 			p.next = committed
 		}
 	}
-	if err := consume.Gap(fetched, p.next); err != nil {
-		p.member.warn(fail(fmt.Sprintf("read topic %q, partition %d", p.topic, p.partition), err))
+	if err := member.Gap(fetched, p.next); err != nil {
+		p.consumer.warn(fail(fmt.Sprintf("read topic %q, partition %d", p.Topic, p.Partition), err))
 	}
 	for _, r := range fetched.Records {
 		p.waiting, p.next = append(p.waiting, r), r.Offset+1
 		p.bytes += len(r.Key) + len(r.Value) + 256 // for headers and the record itself
 	}
 	if p.bytes >= consumerBacklog {
-		p.client.PauseFetchPartitions(p.alone())
+		p.Client.PauseFetchPartitions(p.alone())
 	}
 	select {
 	case p.wake <- struct{}{}:
@@ -88,44 +72,46 @@ func (p *consumerPartition) take() []*kgo.Record {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.bytes >= consumerBacklog {
-		p.client.ResumeFetchPartitions(p.alone())
+		p.Client.ResumeFetchPartitions(p.alone())
 	}
 	records := p.waiting
 	p.waiting, p.bytes = nil, 0
 	return records
 }
 
-func (p *consumerPartition) work(working, handling context.Context) error {
+// Run implements [member.Worker].
+func (p *consumerPartition) Run() error {
+	defer p.consumer.notify(func(o consumerObserver) { hookq.Call2(o.Queue, o.Hooks.OnReleased, p.Topic, p.Partition) })
 	for {
 		select {
 		case <-p.wake:
-		case <-working.Done():
+		case <-p.Working.Done():
 			return nil
 		}
 		for _, r := range p.take() {
-			if working.Err() != nil {
+			if p.Working.Err() != nil || p.Owned.Err() != nil {
 				return nil
 			}
 			if !r.Attrs.IsControl() {
-				if settled, err := p.settle(working, handling, r); !settled {
+				if settled, err := p.settle(r); !settled {
 					return err
 				}
 			}
-			p.client.MarkCommitRecords(r)
+			p.Client.MarkCommitRecords(r)
 		}
 	}
 }
 
 // settle reports true once the record is handled or on the dead-letter topic.
-func (p *consumerPartition) settle(working, handling context.Context, r *kgo.Record) (bool, error) {
-	c := p.member
+func (p *consumerPartition) settle(r *kgo.Record) (bool, error) {
+	c := p.consumer
 	for attempt, failures := 1, 0; ; attempt++ {
 		m := kafkax.Message(r)
-		err := c.handler(handling, m)
+		err := c.handler(p.Owned, m)
 		if err == nil {
 			return true, nil
 		}
-		if handling.Err() != nil {
+		if p.Owned.Err() != nil {
 			return false, nil // the interruption is not the record's fault
 		}
 		info := FailureInfo{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, ID: m.ID, Attempt: attempt, Err: err}
@@ -147,25 +133,25 @@ func (p *consumerPartition) settle(working, handling context.Context, r *kgo.Rec
 		case policy == PolicyStop:
 			return false, fmt.Errorf("kafka: group %q stopped at topic %q, partition %d, offset %d: %w", c.group, r.Topic, r.Partition, r.Offset, err)
 		case policy == PolicyDeadLetter:
-			return p.bury(working, handling, r, info), nil
-		case !c.pause(working, attempt):
+			return p.deadLetter(r, info), nil
+		case !c.pause(p.Working, attempt):
 			return false, nil
 		}
 	}
 }
 
-// bury tries until Kafka has the record's copy, or the partition is given up.
-func (p *consumerPartition) bury(working, handling context.Context, r *kgo.Record, info FailureInfo) bool {
-	c := p.member
-	letter := consume.DeadLetter(c.cfg.DeadLetterTopic, c.group, r, info.Err)
+// deadLetter tries until Kafka has the record's copy, or the partition is given up.
+func (p *consumerPartition) deadLetter(r *kgo.Record, info FailureInfo) bool {
+	c := p.consumer
+	letter := member.DeadLetter(c.cfg.DeadLetterTopic, c.group, r, info.Err)
 	for failures := 1; ; failures++ {
-		_, err := c.dead.SendBatch(handling, letter)
+		_, err := p.dead.SendBatch(p.Owned, letter)
 		if err == nil {
 			c.notify(func(o consumerObserver) { hookq.Call(o.Queue, o.Hooks.OnDeadLetter, info) })
 			return true
 		}
 		c.warn(fmt.Errorf("dead letter of topic %q, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err))
-		if !c.pause(working, failures) {
+		if !c.pause(p.Working, failures) {
 			return false
 		}
 	}

@@ -114,7 +114,7 @@ func TestConsumerCopiesDeadLettersAndGoesOn(t *testing.T) {
 	r.topic, r.group = dead, testkit.Name(t)
 	var letters consumerLog[ferry.Message]
 	r.start(func(_ context.Context, m ferry.Message) error { letters.add(m); return nil }, kafka.ConsumerConfig{})
-	for i, want := range []struct{ value, kind, reason string }{{"{", "undecodable", "JSON"}, {"3", "failed", "odd ? number"}} {
+	for i, want := range []struct{ value, kind, reason string }{{"{", "undecodable", "JSON"}, {"3", "failed", "odd \\xff number"}} {
 		m := letters.await(t, 2)[i]
 		header := func(name string) string { v, _ := m.Header("ferry-dead-" + name); return string(v) }
 		consumerExpect(t,

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 )
 
 // defaultEventLimit is ferry.Route's default MaxBytes, with room for framing.
@@ -31,11 +32,11 @@ func (p *Publisher) Diagnose(ctx context.Context, outbox ferry.Meta) ([]ferry.Fi
 	for _, topic := range d.cfg.Topics {
 		info, err := describeTopic(ctx, d.admin, topic, false)
 		if err == nil {
-			err = info.unavailable
+			err = info.Unavailable
 		}
 		if d.check("topic "+topic, err, ferry.SeverityProblem, "it exists and may be written", "create the topic, and grant Write and DescribeConfigs on it") {
 			d.replicas(info)
-			d.sizeLimit("topic "+topic, info.limit)
+			d.sizeLimit("topic "+topic, info.Limit)
 		}
 	}
 	return d.findings, nil
@@ -99,18 +100,18 @@ func (d *diagnosis) minInSync(subject string, settings map[string]string) int {
 func (d *diagnosis) sizeLimit(subject string, limit int) {
 	detail := fmt.Sprintf("%s: records may have %d bytes", subject, limit)
 	d.check("size limit", fault(limit < defaultEventLimit, detail+", less than enqueue accepts by default; larger events become dead letters"),
-		ferry.SeverityWarning, detail, "raise "+limitSetting+", or lower Route.MaxBytes")
+		ferry.SeverityWarning, detail, "raise "+kafkax.LimitSetting+", or lower Route.MaxBytes")
 }
 
-func (d *diagnosis) replicas(info *topicInfo) {
-	subject := "topic " + info.name
-	if info.settings == nil {
+func (d *diagnosis) replicas(info *kafkax.Topic) {
+	subject := "topic " + info.Name
+	if info.Settings == nil {
 		d.check(subject, errors.New("its settings may not be read, so its size limit is assumed"), ferry.SeverityWarning, "", "grant DescribeConfigs on it")
 		return
 	}
-	d.election(subject, info.settings)
-	least := d.minInSync(subject, info.settings)
-	for _, p := range info.partitions {
+	d.election(subject, info.Settings)
+	least := d.minInSync(subject, info.Settings)
+	for _, p := range info.Partitions {
 		if p.Leader < 0 || len(p.ISR) < min(least, len(p.Replicas)) {
 			d.check("in-sync replicas", fmt.Errorf("%s: partition %d has %d of its %d replicas in sync, and cannot be written", subject, p.Partition, len(p.ISR), len(p.Replicas)),
 				ferry.SeverityProblem, "", "bring its brokers back")
@@ -128,14 +129,14 @@ func (d *diagnosis) protocol(ctx context.Context) {
 func (d *diagnosis) transactions(ctx context.Context, outbox ferry.Meta) {
 	name := d.receiptsTopic(outbox)
 	info, err := describeTopic(ctx, d.admin, name, false)
-	exists := err == nil && len(info.partitions) > 0
+	exists := err == nil && len(info.Partitions) > 0
 	severity := ferry.SeverityWarning
 	if d.cfg.Transactional || exists {
 		severity = ferry.SeverityProblem
 	}
 
 	passed := name + " is compacted and has a partition for each lane"
-	if err == nil && errors.Is(info.unavailable, kerr.UnknownTopicOrPartition) {
+	if err == nil && errors.Is(info.Unavailable, kerr.UnknownTopicOrPartition) {
 		passed, err = name+" is missing, and a transactional relay may create it", createTopic(ctx, d.admin, name, receiptsSpec(outbox), true)
 	} else if err == nil {
 		err = checkReceipts(info, outbox)

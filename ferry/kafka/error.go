@@ -77,10 +77,3 @@ func (e *Error) unsure() *Error {
 	marked.unknown = true
 	return &marked
 }
-
-// isRefusal reports whether the broker answered and turned the request down,
-// so that it had no effect.
-func isRefusal(err error) bool {
-	code, ok := errors.AsType[*kerr.Error](err)
-	return ok && (kafkax.Detail(code) != nil || !code.Retriable && code != kerr.UnknownServerError)
-}

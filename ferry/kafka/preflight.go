@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 )
 
 func (b *base) receiptsTopic(outbox ferry.Meta) string {
@@ -42,37 +43,37 @@ func (b *base) recheckReceipts(ctx context.Context, outbox ferry.Meta) error {
 	if err != nil || checkReceipts(info, outbox) == nil {
 		return err
 	}
-	if errors.Is(info.unavailable, kerr.UnknownTopicOrPartition) {
-		b.cfg.Logger.Error("the receipts topic is gone; creating it again, and open batches may repeat", "topic", info.name)
+	if errors.Is(info.Unavailable, kerr.UnknownTopicOrPartition) {
+		b.cfg.Logger.Error("the receipts topic is gone; creating it again, and open batches may repeat", "topic", info.Name)
 	}
 	defer b.topics.forget()
 	return b.ensureReceipts(ctx, outbox)
 }
 
-func checkReceipts(info *topicInfo, outbox ferry.Meta) error {
+func checkReceipts(info *kafkax.Topic, outbox ferry.Meta) error {
 	var fault error
-	switch policy := info.settings["cleanup.policy"]; {
-	case info.unavailable != nil:
-		fault = errors.Unwrap(info.unavailable)
-	case !info.may(kmsg.ACLOperationRead):
+	switch policy := info.Settings["cleanup.policy"]; {
+	case info.Unavailable != nil:
+		fault = errors.Unwrap(info.Unavailable)
+	case !info.May(kmsg.ACLOperationRead):
 		fault = errors.New("the right Read on it is missing")
-	case info.settings == nil:
+	case info.Settings == nil:
 		fault = errors.New("the right DescribeConfigs on it is missing")
 	case policy != "compact":
 		fault = fmt.Errorf("its cleanup.policy is %q, which lets receipts expire; set it to \"compact\" alone", policy)
-	case len(info.partitions) < outbox.Lanes:
-		fault = fmt.Errorf("it has %d partitions, and needs one for each of the outbox's %d lanes", len(info.partitions), outbox.Lanes)
+	case len(info.Partitions) < outbox.Lanes:
+		fault = fmt.Errorf("it has %d partitions, and needs one for each of the outbox's %d lanes", len(info.Partitions), outbox.Lanes)
 	default:
 		return nil
 	}
-	return &Error{Kind: ferry.ErrFatal, Op: fmt.Sprintf("receipts topic %q", info.name), Err: fault}
+	return &Error{Kind: ferry.ErrFatal, Op: fmt.Sprintf("receipts topic %q", info.Name), Err: fault}
 }
 
 // checkIDs checks the right to each lane's transactional id, without fencing
 // the relay that may be using it: it asks to abort as a producer that cannot
 // exist, and the broker checks rights before it finds that out.
 func (b *base) checkIDs(ctx context.Context, outbox ferry.Meta) error {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
 	prefix, err := b.cfg.resolveID(ctx)
 	if err != nil {
@@ -109,14 +110,14 @@ func (b *base) checkTimeout(ctx context.Context) error {
 
 // brokerSettings returns one broker's configuration, or nil without the right.
 func (b *base) brokerSettings(ctx context.Context) (map[string]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
 	admin := kadm.NewClient(b.admin)
 	brokers, err := admin.ListBrokers(ctx)
 	err = cmp.Or(err, ctx.Err())
 	for _, broker := range brokers {
 		var settings map[string]string
-		if settings, err = settingsOf(admin.DescribeBrokerConfigs(ctx, broker.NodeID)); err == nil {
+		if settings, err = kafkax.Settings(admin.DescribeBrokerConfigs(ctx, broker.NodeID)); err == nil {
 			return settings, nil
 		}
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
 // A Publisher connects relays to Kafka. It is a [ferry.Publisher] and a
@@ -53,7 +52,7 @@ func (p *Publisher) Writable(ctx context.Context, topic string) error {
 	if err != nil {
 		return err
 	}
-	return info.unavailable
+	return info.Unavailable
 }
 
 // Open implements [ferry.Publisher].
@@ -74,25 +73,25 @@ func (p *Publisher) Open(ctx context.Context, outbox ferry.Meta, lane int) (ferr
 	if err != nil {
 		return nil, err
 	}
-	return &producer{conn: c, writer: w, lane: int32(lane)}, nil
+	return &laneProducer{conn: c, writer: w, lane: int32(lane)}, nil
 }
 
 func laneID(prefix string, outbox ferry.Meta, lane int) string {
 	return fmt.Sprintf("%s-%s-%d", prefix, outbox.ID, lane)
 }
 
-// A producer is a lane's [ferry.Producer].
-type producer struct {
+// A laneProducer is a lane's [ferry.Producer].
+type laneProducer struct {
 	conn   *conn
 	writer writer
 	lane   int32
 }
 
-func (p *producer) Writer() string { return p.writer.String() }
+func (p *laneProducer) Writer() string { return p.writer.String() }
 
-func (p *producer) Close() { p.conn.close() }
+func (p *laneProducer) Close() { p.conn.close() }
 
-func (p *producer) Fence(ctx context.Context, recorded string) error {
+func (p *laneProducer) Fence(ctx context.Context, recorded string) error {
 	w, err := parseWriter(recorded)
 	if err != nil || w.id == p.writer.id {
 		return err // initialising this producer was the fence
@@ -105,7 +104,7 @@ func (p *producer) Fence(ctx context.Context, recorded string) error {
 	return nil
 }
 
-func (p *producer) Receipt(ctx context.Context, recorded string) (string, error) {
+func (p *laneProducer) Receipt(ctx context.Context, recorded string) (string, error) {
 	w, err := parseWriter(recorded)
 	if err != nil {
 		return "", err
@@ -113,17 +112,17 @@ func (p *producer) Receipt(ctx context.Context, recorded string) (string, error)
 	return p.conn.readReceipt(ctx, w, p.lane)
 }
 
-func (p *producer) Screen(ctx context.Context, msgs []ferry.Message) ([]ferry.Refusal, error) {
-	refusals, topics, err := p.conn.base.topics.screen(ctx, msgs)
+func (p *laneProducer) Screen(ctx context.Context, msgs []ferry.Message) ([]ferry.Refusal, error) {
+	refusals, topics, err := p.conn.topics.screen(ctx, msgs)
 	if err != nil {
 		return nil, err
 	}
-	return refusals, p.conn.adopt(topics)
+	return refusals, p.conn.learn(topics)
 }
 
-func (p *producer) Send(ctx context.Context, msgs []ferry.Message, token string) error {
+func (p *laneProducer) Send(ctx context.Context, msgs []ferry.Message, token string) error {
 	c, records := p.conn, kafkax.Records(msgs)
-	if c.writer != nil {
+	if c.cfg.Transactional {
 		if _, err := c.transact(ctx, append(records, p.writer.receipt(p.lane, token)), len(msgs)); err != nil {
 			return err
 		}
@@ -133,7 +132,7 @@ func (p *producer) Send(ctx context.Context, msgs []ferry.Message, token string)
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.SendTimeout)
 	defer cancel()
-	if err := c.wire.Produce(ctx, records, func(txn.Identity) {}); err != nil {
+	if err := c.Send(ctx, records); err != nil {
 		failure := failID("send", "", err)
 		c.failed(failure)
 		return failure

@@ -8,6 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/producer"
 )
 
 // A receipt is keyed by the transactional id that wrote it. Its value is a
@@ -81,14 +83,14 @@ func (b *base) findReceipt(ctx context.Context, w writer, lane int32) (string, e
 	// replicas, and it is a record that a reader is sure to reach.
 	barrier := &kgo.Record{Topic: w.receipts, Partition: lane, Key: []byte(barrierKey), Value: []byte{receiptVersion}}
 	if err := client.ProduceSync(ctx, barrier).FirstErr(); err != nil {
-		return "", timedOut(ctx, recordError(barrier, err))
+		return "", kafkax.TimedOut(ctx, &producer.RecordError{Record: barrier, Err: err})
 	}
 	for window := int64(64); ; window *= 16 {
 		from := max(0, barrier.Offset-window)
 		last, err := lastOfKey(ctx, client, barrier, from, w.id)
 		switch {
 		case err != nil:
-			return "", timedOut(ctx, err)
+			return "", kafkax.TimedOut(ctx, err)
 		case last != nil:
 			return parseReceipt(last.Value)
 		case from == 0:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/producer"
 	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
 
@@ -135,12 +136,12 @@ func (s *Sender) send(ctx context.Context, msgs []ferry.Message, results []Resul
 		return err
 	}
 	refusals, topics, err := s.base.topics.screen(ctx, msgs)
-	if err == nil && s.conn.adopt(topics) != nil {
+	if err == nil && s.conn.learn(topics) != nil {
 		s.disconnect()
 		if err := s.connect(ctx); err != nil {
 			return err
 		}
-		err = s.conn.adopt(topics)
+		err = s.conn.learn(topics)
 	}
 	if err == nil && len(refusals) > 0 && s.base.cfg.Transactional {
 		err = refusals[0].Err
@@ -190,15 +191,15 @@ func (s *Sender) sendEach(ctx context.Context, records []*kgo.Record, refusals [
 		if err == nil {
 			*unanswered[r] = Result{Partition: r.Partition, Offset: r.Offset}
 		} else {
-			e := failID("send", "", recordError(r, err))
-			if !isRefusal(err) {
+			e := failID("send", "", &producer.RecordError{Record: r, Err: err})
+			if !kafkax.IsRefusal(err) {
 				e = e.unsure()
 			}
 			unanswered[r].Err, failure, spent = e, e, true
 		}
 		delete(unanswered, r)
 	}
-	if err := c.wire.produceEach(ctx, ctx, sendable, settle); err != nil {
+	if err := c.SendEach(ctx, sendable, settle); err != nil {
 		for r := range unanswered {
 			settle(r, err)
 		}
@@ -240,8 +241,8 @@ func (s *Sender) disconnect() {
 	if s.conn == nil {
 		return
 	}
-	if w := s.conn.writer; w != nil {
-		s.last = connOptions{id: s.conn.info.TransactionalID, resume: new(w.Identity())}
+	if s.base.cfg.Transactional {
+		s.last = connOptions{id: s.conn.info.TransactionalID, resume: new(s.conn.Identity())}
 	}
 	s.conn.close()
 	s.conn = nil

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
@@ -48,7 +49,7 @@ func EnsureTopic(ctx context.Context, cluster Cluster, name string, cfg TopicCon
 	if err != nil || created {
 		return created, err
 	}
-	if have := len(info.partitions); cfg.Partitions != 0 && have != cfg.Partitions {
+	if have := len(info.Partitions); cfg.Partitions != 0 && have != cfg.Partitions {
 		return false, &Error{Kind: ferry.ErrFatal, Op: fmt.Sprintf("topic %q", name), Err: fmt.Errorf(
 			"it has %d partitions, not %d; changing that would break the order of its keys", have, cfg.Partitions)}
 	}
@@ -66,15 +67,15 @@ func (cfg TopicConfig) check(name string) error {
 }
 
 // ensureTopic creates a missing topic, and waits until its partitions have leaders.
-func ensureTopic(ctx context.Context, admin *kgo.Client, name string, cfg TopicConfig) (info *topicInfo, created bool, err error) {
+func ensureTopic(ctx context.Context, admin *kgo.Client, name string, cfg TopicConfig) (info *kafkax.Topic, created bool, err error) {
 	info, err = describeTopic(ctx, admin, name, false)
 	switch beingCreated := errors.Is(err, kerr.LeaderNotAvailable) || errors.Is(err, kerr.UnknownTopicOrPartition); {
 	case err != nil && !beingCreated:
 		return nil, false, err
-	case err == nil && len(info.partitions) > 0:
+	case err == nil && len(info.Partitions) > 0:
 		return info, false, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*kafkax.AdminTimeout)
 	defer cancel()
 	switch err := createTopic(ctx, admin, name, cfg, false); {
 	case err == nil:
@@ -86,10 +87,10 @@ func ensureTopic(ctx context.Context, admin *kgo.Client, name string, cfg TopicC
 	for {
 		info, err = describeTopic(ctx, admin, name, false)
 		switch {
-		case err == nil && len(info.partitions) > 0 && !slices.ContainsFunc(info.partitions, leaderless):
+		case err == nil && len(info.Partitions) > 0 && !slices.ContainsFunc(info.Partitions, leaderless):
 			return info, created, nil
-		case err == nil && errors.Is(info.unavailable, kerr.TopicAuthorizationFailed):
-			return nil, created, info.unavailable
+		case err == nil && errors.Is(info.Unavailable, kerr.TopicAuthorizationFailed):
+			return nil, created, info.Unavailable
 		case !backoff.Sleep(ctx, 20*time.Millisecond):
 			return nil, created, fail(fmt.Sprintf("wait for topic %q", name), cmp.Or(err, ctx.Err()))
 		}
@@ -119,19 +120,19 @@ func createTopic(ctx context.Context, client *kgo.Client, name string, cfg Topic
 }
 
 // applySettings returns once a broker reports the change, or has had time to.
-func applySettings(ctx context.Context, admin *kgo.Client, info *topicInfo, settings map[string]string) error {
+func applySettings(ctx context.Context, admin *kgo.Client, info *kafkax.Topic, settings map[string]string) error {
 	var changes []kadm.AlterConfig
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		if have, ok := info.settings[key]; !ok || have != settings[key] {
+		if have, ok := info.Settings[key]; !ok || have != settings[key] {
 			changes = append(changes, kadm.AlterConfig{Op: kadm.SetConfig, Name: key, Value: new(settings[key])})
 		}
 	}
 	if len(changes) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
-	results, err := kadm.NewClient(admin).AlterTopicConfigs(ctx, changes, info.name)
+	results, err := kadm.NewClient(admin).AlterTopicConfigs(ctx, changes, info.Name)
 	for _, r := range results {
 		err = cmp.Or(err, explained(r.Err, r.ErrMessage))
 	}
@@ -139,11 +140,11 @@ func applySettings(ctx context.Context, admin *kgo.Client, info *topicInfo, sett
 		err = fmt.Errorf("the right AlterConfigs on it is missing: %w", kerr.TopicAuthorizationFailed)
 	}
 	if err != nil {
-		return fail(fmt.Sprintf("configure topic %q", info.name), err)
+		return fail(fmt.Sprintf("configure topic %q", info.Name), err)
 	}
 	for range 50 {
-		now, err := describeTopic(ctx, admin, info.name, false)
-		if err != nil || !maps.Equal(now.settings, info.settings) || !backoff.Sleep(ctx, 20*time.Millisecond) {
+		now, err := describeTopic(ctx, admin, info.Name, false)
+		if err != nil || !maps.Equal(now.Settings, info.Settings) || !backoff.Sleep(ctx, 20*time.Millisecond) {
 			break
 		}
 	}

@@ -1,8 +1,10 @@
 package kafkax
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -80,4 +82,19 @@ func Detail(err error) error {
 		return ferry.ErrTopicUnavailable
 	}
 	return nil
+}
+
+// IsRefusal reports whether the broker answered and turned the request down,
+// so that it had no effect.
+func IsRefusal(err error) bool {
+	code, ok := errors.AsType[*kerr.Error](err)
+	return ok && (Detail(code) != nil || !code.Retriable && code != kerr.UnknownServerError)
+}
+
+// TimedOut names the end of ctx as the cause of err, where that closed the client.
+func TimedOut(ctx context.Context, err error) error {
+	if ctx.Err() != nil && !errors.Is(err, ctx.Err()) && !IsRefusal(err) {
+		return fmt.Errorf("%w: %w", ctx.Err(), err)
+	}
+	return err
 }

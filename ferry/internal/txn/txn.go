@@ -80,9 +80,14 @@ func (w *Writer[R]) Identity() Identity { return w.identity }
 
 // Send commits records, of which there is at least one, as one transaction. The
 // last record is in Kafka only if all are, so it can serve as a receipt.
+// beforeCommit, unless it is nil, runs once Kafka has taken every record.
 // After an error the Writer must not be used again.
-func (w *Writer[R]) Send(ctx context.Context, records []R) (Outcome, error) {
-	if err := w.produce(ctx, records); err != nil {
+func (w *Writer[R]) Send(ctx context.Context, records []R, beforeCommit func(context.Context) error) (Outcome, error) {
+	err := w.produce(ctx, records)
+	if err == nil && beforeCommit != nil {
+		err = beforeCommit(ctx)
+	}
+	if err != nil {
 		return Uncommitted, err
 	}
 	requests, err := w.wire.Commit(ctx)

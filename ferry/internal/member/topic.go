@@ -1,18 +1,15 @@
-// Package consume is what kafka.Consumer and flow.Flow share as members of a
-// consumer group.
-package consume
+// Package member is the one member of a consumer group, under kafka.Consumer and
+// flow.Flow.
+package member
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
@@ -26,38 +23,6 @@ func CheckGroup(name string) error {
 	return nil
 }
 
-// Options returns the options of a member of group: defaults, the user's, and
-// then own, which have the last word.
-func Options(cluster kafkax.Cluster, group string, user []kgo.GroupOpt, own ...kgo.Opt) []kgo.Opt {
-	cluster.Options = slices.Concat([]kgo.Opt{
-		// A resumed partition waits for the fetch in flight.
-		kgo.FetchMaxWait(500 * time.Millisecond),
-		kgo.AutoCommitInterval(time.Second),
-	}, cluster.Options)
-	for _, opt := range user {
-		cluster.Options = append(cluster.Options, opt)
-	}
-	return cluster.ClientOptions(append(own, kgo.ConsumerGroup(group))...)
-}
-
-// Patience is how long a member that gives partitions up waits for the brokers.
-const Patience = 5 * time.Second
-
-// Join starts a member's client. Calling leave revokes its partitions and closes
-// it, and gives up on brokers that do not answer.
-func Join(opts []kgo.Opt) (client *kgo.Client, leave func(), err error) {
-	ctx, giveUp := context.WithCancel(context.Background())
-	if client, err = kgo.NewClient(append(opts, kgo.WithContext(ctx))...); err != nil {
-		giveUp()
-		return nil, nil, err
-	}
-	return client, func() {
-		defer giveUp()
-		defer time.AfterFunc(Patience, giveUp).Stop()
-		client.CloseAllowingRebalance()
-	}, nil
-}
-
 // A Topic is what a reader needs to know of one.
 type Topic struct {
 	ID         [16]byte // zero before Kafka 2.8
@@ -69,18 +34,13 @@ var ErrNoTopic = errors.New("it does not exist")
 
 // Describe asks a broker about a topic, and never creates it.
 func Describe(ctx context.Context, client *kgo.Client, name string) (Topic, error) {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
-	resp, err := req.RequestWith(ctx, client)
+	t, err := kafkax.Metadata(ctx, client, name, false)
 	if err != nil {
 		return Topic{}, err
 	}
-	if len(resp.Topics) != 1 || resp.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
+	if t.ErrorCode == kerr.UnknownTopicOrPartition.Code {
 		return Topic{}, fmt.Errorf("%w: %w", ErrNoTopic, kerr.UnknownTopicOrPartition)
 	}
-	t := resp.Topics[0]
 	return Topic{t.TopicID, len(t.Partitions)}, kerr.ErrorForCode(t.ErrorCode)
 }
 

@@ -1,4 +1,4 @@
-package ferry
+package event
 
 import (
 	"crypto/rand"
@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// newID returns a version 7 UUID (RFC 9562).
-func newID(now time.Time) string {
+// NewID returns a version 7 UUID (RFC 9562).
+func NewID(now time.Time) string {
 	var u [16]byte
 	binary.BigEndian.PutUint64(u[:], uint64(now.UnixMilli())<<16)
 	rand.Read(u[6:])

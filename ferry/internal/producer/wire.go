@@ -1,4 +1,4 @@
-package kafka
+package producer
 
 import (
 	"context"
@@ -47,17 +47,20 @@ func (w *wire) Commit(ctx context.Context) (int, error) {
 func (w *wire) Produce(ctx context.Context, records []*kgo.Record, acked func(txn.Identity)) error {
 	unsent, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	var first error
+	var blamed *RecordError
 	err := w.produceEach(ctx, unsent, records, func(r *kgo.Record, err error) {
-		if err == nil {
+		switch {
+		case err == nil:
 			acked(txn.Identity{ID: r.ProducerID, Epoch: r.ProducerEpoch})
-		} else if first == nil {
-			first = recordError(r, err)
+		case blamed == nil,
+			// A record that is too large fails its neighbours too.
+			errors.Is(err, kerr.MessageTooLarge) && len(r.Value) > len(blamed.Record.Value):
+			blamed = &RecordError{r, err}
 			giveUp()
 		}
 	})
-	if first != nil {
-		return first
+	if blamed != nil {
+		return blamed
 	}
 	return err
 }
@@ -94,12 +97,20 @@ func (w *wire) produceEach(ctx, unsent context.Context, records []*kgo.Record, d
 	return err
 }
 
-func recordError(r *kgo.Record, err error) error {
-	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		return fmt.Errorf("the right Write on topic %q is missing: %w", r.Topic, err)
-	}
-	return fmt.Errorf("topic %q: %w", r.Topic, err)
+// A RecordError is the failure of one record.
+type RecordError struct {
+	Record *kgo.Record
+	Err    error
 }
+
+func (e *RecordError) Error() string {
+	if errors.Is(e.Err, kerr.TopicAuthorizationFailed) {
+		return fmt.Sprintf("the right Write on topic %q is missing: %v", e.Record.Topic, e.Err)
+	}
+	return fmt.Sprintf("topic %q: %v", e.Record.Topic, e.Err)
+}
+
+func (e *RecordError) Unwrap() error { return e.Err }
 
 // keyPartitioner places keys as the Java client does. Records for the topic
 // that it names keep the partition they were given.
