@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/wake"
 )
 
@@ -170,8 +171,8 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 }
 
 func (s *Store) check(ctx context.Context, lane int) error {
-	if lane < 0 || lane >= len(s.lanes) {
-		return fmt.Errorf("memory: %w lane %d: the outbox has %d", ferry.ErrInvalid, lane, len(s.lanes))
+	if err := storekit.CheckLane(s.meta, lane); err != nil {
+		return fmt.Errorf("memory: %w", err)
 	}
 	return ctx.Err()
 }

@@ -30,7 +30,7 @@ type txAppender struct {
 func (a txAppender) Meta() ferry.Meta { return a.store.meta }
 
 func (a txAppender) Append(ctx context.Context, rows []ferry.Row) error {
-	return failed("append to", a.store.meta.Name, a.append(ctx, rows))
+	return wrapError("append to", a.store.meta.Name, a.append(ctx, rows))
 }
 
 func (a txAppender) append(ctx context.Context, rows []ferry.Row) error {
@@ -49,7 +49,7 @@ type autoAppender struct{ store *Store }
 func (a autoAppender) Meta() ferry.Meta { return a.store.meta }
 
 func (a autoAppender) Append(ctx context.Context, rows []ferry.Row) error {
-	return failed("append to", a.store.meta.Name, a.append(ctx, rows))
+	return wrapError("append to", a.store.meta.Name, a.append(ctx, rows))
 }
 
 func (a autoAppender) append(ctx context.Context, rows []ferry.Row) error {

@@ -20,7 +20,7 @@ import (
 func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	claimed, err := s.claim(ctx, c)
 	if err != nil {
-		return ferry.Claimed{}, failed(fmt.Sprintf("claim lane %d of", c.Lane), s.meta.Name, err)
+		return ferry.Claimed{}, wrapError(fmt.Sprintf("claim lane %d of", c.Lane), s.meta.Name, err)
 	}
 	if len(claimed.Rows) >= busyEvents {
 		s.largeBatches.Add(1)

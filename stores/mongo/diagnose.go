@@ -21,7 +21,7 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 	ctx = withoutSession(ctx)
 	server, err := checkServer(ctx, s.events.Database())
 	if err != nil {
-		return nil, failed("diagnose", s.meta.Name, err)
+		return nil, wrapError("diagnose", s.meta.Name, err)
 	}
 	stored, err := readIdentity(ctx, s.state)
 	return []ferry.Finding{

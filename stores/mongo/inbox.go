@@ -46,7 +46,7 @@ func MigrateInbox(ctx context.Context, db *driver.Database, name string, cfg Inb
 	if err == nil {
 		err = in.migrate(ctx)
 	}
-	return failed("migrate inbox", name, err)
+	return wrapError("migrate inbox", name, err)
 }
 
 func (in *Inbox) migrate(ctx context.Context) error {
@@ -72,7 +72,7 @@ func OpenInbox(ctx context.Context, db *driver.Database, name string, cfg InboxC
 		_, err = readIdentity(ctx, in.state)
 	}
 	if err != nil {
-		return nil, failed("open inbox", name, err)
+		return nil, wrapError("open inbox", name, err)
 	}
 	return in, nil
 }
@@ -88,7 +88,7 @@ func OpenInbox(ctx context.Context, db *driver.Database, name string, cfg InboxC
 // An id has 1 to 1,024 bytes of UTF-8 without NUL.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, session *driver.Session) error) (ran bool, err error) {
 	if err := storekit.CheckInboxID(id); err != nil {
-		return false, failed("record in inbox", in.name, err)
+		return false, wrapError("record in inbox", in.name, err)
 	}
 	var fnErr error
 	err = transact(ctx, in.ids.Database(), func(ctx context.Context) (err error) {
@@ -105,7 +105,7 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 	if err != nil && fnErr != nil {
 		return false, fnErr
 	}
-	return ran && err == nil, failed("record in inbox", in.name, err)
+	return ran && err == nil, wrapError("record in inbox", in.name, err)
 }
 
 // record reports whether id is new. An insert would abort the transaction if it
@@ -126,7 +126,7 @@ func (in *Inbox) record(ctx context.Context, id string) (bool, error) {
 // that is handled again.
 func (in *Inbox) Purge(ctx context.Context, olderThan time.Duration) (int, error) {
 	n, err := in.purge(withoutSession(ctx), olderThan)
-	return n, failed("purge inbox", in.name, err)
+	return n, wrapError("purge inbox", in.name, err)
 }
 
 func (in *Inbox) purge(ctx context.Context, olderThan time.Duration) (int, error) {

@@ -101,7 +101,7 @@ func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
 		err = s.state.FindOne(withoutSession(ctx), bson.M{"_id": laneID(lane)}).Decode(&doc)
 	}
 	if err != nil && !errors.Is(err, driver.ErrNoDocuments) {
-		return ferry.Batch{}, failed("load a batch of", s.meta.Name, err)
+		return ferry.Batch{}, wrapError("load a batch of", s.meta.Name, err)
 	}
 	return ferry.Batch{Token: doc.Token, Writer: doc.Writer, Positions: doc.positions()}, nil
 }

@@ -24,7 +24,7 @@ var isExpired = bson.M{"$eq": bson.A{true, bson.M{"$and": bson.A{"$expires", bso
 // the one that was opened.
 func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
 	live, err := s.lease(withoutSession(ctx), l)
-	return live, failed("lease", s.meta.Name, err)
+	return live, wrapError("lease", s.meta.Name, err)
 }
 
 // lease checks the identity first: a relay that can no longer work must not

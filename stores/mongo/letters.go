@@ -28,7 +28,7 @@ func setAside(lane int, positions []uint64, cause ferry.Cause) driver.WriteModel
 // Letters implements [ferry.Store].
 func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
 	letters, err := s.letters(withoutSession(ctx), q)
-	return letters, failed("list the letters of", s.meta.Name, err)
+	return letters, wrapError("list the letters of", s.meta.Name, err)
 }
 
 func (s *Store) letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
@@ -76,7 +76,7 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 		return s.saveLane(ctx, r.Lane, doc.Token, &doc)
 	})
 	if err != nil {
-		return 0, failed("resolve letters of", s.meta.Name, err)
+		return 0, wrapError("resolve letters of", s.meta.Name, err)
 	}
 	s.signal.Fire()
 	return int(found), nil

@@ -68,7 +68,7 @@ func Migrate(ctx context.Context, db *driver.Database, name string, cfg Config) 
 	if err == nil {
 		err = s.migrate(ctx, cfg)
 	}
-	return failed("migrate", name, err)
+	return wrapError("migrate", name, err)
 }
 
 // migrate writes the identity last, so that Open never finds half an outbox.
@@ -156,7 +156,7 @@ func ResetID(ctx context.Context, db *driver.Database, name string, cfg Config) 
 	if err == nil {
 		err = s.resetID(ctx, cfg)
 	}
-	return failed("reset the id of", name, err)
+	return wrapError("reset the id of", name, err)
 }
 
 func (s *Store) resetID(ctx context.Context, cfg Config) error {

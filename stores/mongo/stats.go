@@ -19,10 +19,10 @@ func (s *Store) Ready(ctx context.Context) ([]int, error) {
 	var lanes []int
 	result := s.events.Distinct(withoutSession(ctx), "lane", bson.M{"state": statePending})
 	if err := result.Err(); err != nil {
-		return nil, failed("poll", s.meta.Name, err)
+		return nil, wrapError("poll", s.meta.Name, err)
 	}
 	if err := result.Decode(&lanes); err != nil {
-		return nil, failed("poll", s.meta.Name, err)
+		return nil, wrapError("poll", s.meta.Name, err)
 	}
 	slices.Sort(lanes)
 	return slices.DeleteFunc(lanes, func(lane int) bool { return storekit.CheckLane(s.meta, lane) != nil }), nil
@@ -31,7 +31,7 @@ func (s *Store) Ready(ctx context.Context) ([]int, error) {
 // Stats implements [ferry.Store]. It reads an index entry for every event.
 func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
 	stats, err := s.stats(withoutSession(ctx))
-	return stats, failed("count the events of", s.meta.Name, err)
+	return stats, wrapError("count the events of", s.meta.Name, err)
 }
 
 func (s *Store) stats(ctx context.Context) ([]ferry.LaneStats, error) {

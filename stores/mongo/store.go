@@ -3,7 +3,6 @@ package mongo
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -55,14 +54,14 @@ func Open(ctx context.Context, db *driver.Database, name string, cfg Config) (*S
 	ctx = withoutSession(ctx)
 	s, err := newStore(ctx, db, name, cfg)
 	if err != nil {
-		return nil, failed("open", name, err)
+		return nil, wrapError("open", name, err)
 	}
 	stored, err := readIdentity(ctx, s.state)
 	if err == nil {
 		err = storekit.CheckLanes(stored.Lanes, cfg.Lanes)
 	}
 	if err != nil {
-		return nil, failed("open", name, err)
+		return nil, wrapError("open", name, err)
 	}
 	s.meta.ID, s.meta.Lanes = stored.ID, stored.Lanes
 	s.lanes = make([]lane, stored.Lanes)
@@ -116,13 +115,7 @@ func withoutSession(ctx context.Context) context.Context {
 // Meta implements [ferry.Store].
 func (s *Store) Meta() ferry.Meta { return s.meta }
 
-// failed names the operation in err, unless err is nil.
-func failed(op, name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("mongo: %s %.60q: %w", op, name, err)
-}
+func wrapError(op, name string, err error) error { return storekit.WrapError("mongo", op, name, err) }
 
 // The server's error codes.
 const (

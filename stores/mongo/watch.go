@@ -3,7 +3,6 @@ package mongo
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -29,18 +28,15 @@ var errBusy = errors.New("the outbox is busy")
 // Watch implements [ferry.Waker] with a change stream, which costs writers
 // nothing and reports their commits from any process.
 func (s *Store) Watch(ctx context.Context, wake func()) error {
-	var local sync.WaitGroup
-	defer local.Wait()
-	ctx, cancel := context.WithCancel(withoutSession(ctx))
-	defer cancel()
-	local.Go(func() { _ = s.signal.Watch(ctx, wake) }) // it ends only with ctx
+	return s.signal.WatchWith(withoutSession(ctx), wake, s.listen)
+}
 
+// listen uses the change stream while the outbox is quiet, and a timer while it
+// is busy.
+func (s *Store) listen(ctx context.Context, wake func()) error {
 	for {
-		err := s.follow(ctx, wake)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		} else if !errors.Is(err, errBusy) {
-			return failed("watch", s.meta.Name, err)
+		if err := s.follow(ctx, wake); ctx.Err() != nil || !errors.Is(err, errBusy) {
+			return wrapError("watch", s.meta.Name, err)
 		}
 		s.rest(ctx, wake)
 	}

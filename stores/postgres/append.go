@@ -36,9 +36,9 @@ func (a appender) Append(ctx context.Context, rows []ferry.Row) error {
 		return nil
 	}
 	if err := a.insert(ctx, rows); err != nil {
-		return a.store.fail("append to", err)
+		return a.store.wrapError("append to", err)
 	}
-	a.store.wake()
+	a.store.signal.Fire()
 	return nil
 }
 
@@ -93,5 +93,5 @@ type refusal struct {
 func (r refusal) Meta() ferry.Meta { return r.store.meta }
 
 func (r refusal) Append(context.Context, []ferry.Row) error {
-	return r.store.fail("append to", fmt.Errorf("%w transaction: %s", ferry.ErrInvalid, r.why))
+	return r.store.wrapError("append to", fmt.Errorf("%w transaction: %s", ferry.ErrInvalid, r.why))
 }

@@ -21,7 +21,7 @@ const maxBatchBytes = 256 << 20
 func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	claimed, err := s.claim(ctx, c)
 	if err != nil {
-		return ferry.Claimed{}, s.fail(fmt.Sprintf("claim lane %d of", c.Lane), err)
+		return ferry.Claimed{}, s.wrapError(fmt.Sprintf("claim lane %d of", c.Lane), err)
 	}
 	return claimed, nil
 }

@@ -17,7 +17,7 @@ const oldestServer = 14
 func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, error) {
 	server, err := s.q.Server(ctx)
 	if err != nil {
-		return nil, s.fail("diagnose", err)
+		return nil, s.wrapError("diagnose", err)
 	}
 	return []ferry.Finding{
 		storekit.Named("format", s.checkFormat(ctx)),

@@ -91,18 +91,18 @@ func readInboxVersion(ctx context.Context, q *query.Queries, names *schema.Names
 // An id has 1 to 1,024 bytes of UTF-8 without NUL.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, tx pgx.Tx) error) (ran bool, err error) {
 	if err := storekit.CheckInboxID(id); err != nil {
-		return false, in.fail("record in", err)
+		return false, in.wrapError("record in", err)
 	}
 	tx, err := in.begin(ctx, id)
 	if tx == nil {
-		return false, in.fail("record in", err)
+		return false, in.wrapError("record in", err)
 	}
 	defer tx.Rollback(ctx)
 	if err := fn(ctx, tx); err != nil {
 		return false, err
 	}
 	if err := tx.Commit(ctx); err != nil {
-		return false, in.fail("commit to", err)
+		return false, in.wrapError("commit to", err)
 	}
 	return true, nil
 }
@@ -131,25 +131,22 @@ func (in *Inbox) begin(ctx context.Context, id string) (pgx.Tx, error) {
 // that is handled again. It deletes in short transactions.
 func (in *Inbox) Purge(ctx context.Context, olderThan time.Duration) (int, error) {
 	if err := storekit.CheckAge(olderThan); err != nil {
-		return 0, in.fail("purge", err)
+		return 0, in.wrapError("purge", err)
 	}
 	cutoff, err := in.q.Cutoff(ctx, olderThan.Microseconds())
 	if err != nil {
-		return 0, in.fail("purge", err)
+		return 0, in.wrapError("purge", err)
 	}
 	for total := 0; ; {
 		n, err := in.q.Purge(ctx, cutoff, purgeChunk)
 		if total += int(n); err != nil || n < purgeChunk {
-			return total, in.fail("purge", err)
+			return total, in.wrapError("purge", err)
 		}
 	}
 }
 
-func (in *Inbox) fail(op string, err error) error { return inboxError(op, in.names.Name, err) }
+func (in *Inbox) wrapError(op string, err error) error { return inboxError(op, in.names.Name, err) }
 
 func inboxError(op, name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("postgres: %s inbox %.60q: %w", op, name, err)
+	return storekit.WrapError("postgres", op+" inbox", name, err)
 }

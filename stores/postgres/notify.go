@@ -2,66 +2,33 @@ package postgres
 
 import (
 	"context"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
 
 const (
-	// notifyGap is the pause after one NOTIFY before the next.
-	notifyGap = 10 * time.Millisecond
+	// notifyPause is the least time between one NOTIFY and the next.
+	notifyPause = 10 * time.Millisecond
 
-	// After a NOTIFY that stood for busyRequests or more, the pause is busyGap.
-	// Events that come so fast keep a relay looking without being told.
-	busyRequests = 8
-	busyGap      = 100 * time.Millisecond
+	// After a NOTIFY that stood for busyAppends or more, the pause is busyPause.
+	// At that rate a relay keeps claiming without being woken.
+	busyAppends = 8
+	busyPause   = 100 * time.Millisecond
 
-	// notifyTimeout covers the wait for one of the pool's connections too.
-	notifyTimeout = time.Second
+	closeTimeout = time.Second
 )
 
-func (s *Store) wake() {
-	s.signal.Fire()
-	if s.notifier != nil {
-		s.notifier.request()
-	}
-}
+func (s *Store) channel() string { return "ferry_" + s.meta.ID }
 
-// A notifier tells other processes of new events. It works outside the writer's
+// notify tells other processes of new events. It runs outside the writer's
 // transaction, since PostgreSQL commits the transactions that notify one by one.
-// It uses one connection at a time, and no goroutine while it has nothing to do.
-type notifier struct {
-	q       *query.Queries
-	channel string
-
-	// requests counts those that no NOTIFY has served yet. While it is above
-	// zero, send is running or scheduled.
-	requests atomic.Int64
-}
-
-func (n *notifier) request() {
-	if n.requests.Add(1) == 1 {
-		go n.send()
+func (s *Store) notify(ctx context.Context, appends int64) (pause time.Duration) {
+	_ = s.q.Notify(ctx, s.channel()) // if it fails, relays find the events by polling
+	if appends >= busyAppends {
+		return busyPause
 	}
-}
-
-func (n *notifier) send() {
-	served := n.requests.Load()
-	ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
-	defer cancel()
-	_ = n.q.Notify(ctx, n.channel) // relays poll as well
-	gap := notifyGap
-	if served >= busyRequests {
-		gap = busyGap
-	}
-	time.AfterFunc(gap, func() {
-		if n.requests.Add(-served) > 0 {
-			n.send()
-		}
-	})
+	return notifyPause
 }
 
 // Watch implements [ferry.Waker]. It hears this Store's appends directly, and
@@ -69,19 +36,12 @@ func (n *notifier) send() {
 // Behind a pooler it does not listen: LISTEN would stay on a server connection,
 // and fill the buffers of whichever clients use that next.
 func (s *Store) Watch(ctx context.Context, wake func()) error {
-	if s.notifier == nil || s.pooled {
+	if s.signal.Notify == nil || s.pooled {
 		return s.signal.Watch(ctx, wake)
 	}
-	local, stop := context.WithCancel(ctx)
-	var watching sync.WaitGroup
-	watching.Go(func() { _ = s.signal.Watch(local, wake) })
-	defer watching.Wait()
-	defer stop()
-
-	if err := s.listen(ctx, wake); ctx.Err() == nil {
-		return s.fail("listen to", err)
-	}
-	return ctx.Err()
+	return s.signal.WatchWith(ctx, wake, func(ctx context.Context, wake func()) error {
+		return s.wrapError("listen to", s.listen(ctx, wake))
+	})
 }
 
 func (s *Store) listen(ctx context.Context, wake func()) error {
@@ -91,14 +51,14 @@ func (s *Store) listen(ctx context.Context, wake func()) error {
 	}
 	conn := borrowed.Hijack()
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), notifyTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 		defer cancel()
 		_ = conn.Close(ctx)
 	}()
 
-	_, err = conn.Exec(ctx, "LISTEN "+schema.Quote(s.notifier.channel))
+	_, err = conn.Exec(ctx, "LISTEN "+schema.Quote(s.channel()))
 	for err == nil {
-		wake() // the first time, for whatever came while nobody listened
+		wake() // the first time, for events from before the LISTEN
 		_, err = conn.WaitForNotification(ctx)
 	}
 	return err

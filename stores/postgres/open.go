@@ -50,7 +50,7 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 	s := &Store{database: d, meta: ferry.Meta{Name: name, ID: stored.ID, Lanes: int(stored.Lanes)}}
 	s.typed.columns = slices.DeleteFunc(columns, func(c string) bool { return strings.HasPrefix(c, "ferry_") })
 	if !cfg.NoNotify {
-		s.notifier = &notifier{q: q, channel: "ferry_" + stored.ID}
+		s.signal.Notify = s.notify
 	}
 	return s, nil
 }
@@ -104,8 +104,5 @@ func checkCurrent(names *schema.Names, version, known int, remedy string) error 
 
 // outboxError names the operation that failed. It returns nil for nil.
 func outboxError(op, name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("postgres: %s outbox %.60q: %w", op, name, err)
+	return storekit.WrapError("postgres", op+" outbox", name, err)
 }

@@ -21,9 +21,8 @@ type Store struct {
 	database
 	meta ferry.Meta
 
-	typed    typedInserts
-	signal   wake.Signal
-	notifier *notifier // nil with Config.NoNotify
+	typed  typedInserts
+	signal wake.Signal // its Notify is nil with Config.NoNotify
 
 	surveys, audits schedule
 	claimed         atomic.Int64
@@ -39,7 +38,7 @@ func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error)
 	if err == nil && l.Relay != "" && l.TTL > 0 {
 		s.audit(ctx, l.TTL)
 	}
-	return live, s.fail("lease", err)
+	return live, s.wrapError("lease", err)
 }
 
 func (s *Store) lease(ctx context.Context, l ferry.Lease) (live []ferry.Lease, err error) {
@@ -85,7 +84,7 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) (live []ferry.Lease, e
 func (s *Store) Ready(ctx context.Context) ([]int, error) {
 	lanes, err := s.q.Ready(ctx, int32(s.meta.Lanes))
 	if err != nil {
-		return nil, s.fail("poll", err)
+		return nil, s.wrapError("poll", err)
 	}
 	var ready []int
 	for _, lane := range lanes {
@@ -97,11 +96,11 @@ func (s *Store) Ready(ctx context.Context) ([]int, error) {
 // Load implements [ferry.Store].
 func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
 	if err := storekit.CheckLane(s.meta, lane); err != nil {
-		return ferry.Batch{}, s.fail("load a lane of", err)
+		return ferry.Batch{}, s.wrapError("load a lane of", err)
 	}
 	row, err := s.q.Load(ctx, int32(lane))
 	if err != nil {
-		return ferry.Batch{}, s.fail("load a lane of", err)
+		return ferry.Batch{}, s.wrapError("load a lane of", err)
 	}
 	batch := ferry.Batch{Token: row.Token, Writer: row.Writer}
 	for _, pos := range row.Positions {
@@ -114,12 +113,12 @@ func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
 func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
 	rows, err := s.q.Counts(ctx, int32(s.meta.Lanes))
 	if err != nil {
-		return nil, s.fail("count", err)
+		return nil, s.wrapError("count", err)
 	}
 	stats := make([]ferry.LaneStats, s.meta.Lanes)
 	for _, row := range rows {
 		if err := storekit.CheckLane(s.meta, int(row.Lane)); err != nil {
-			return nil, s.fail("count", err)
+			return nil, s.wrapError("count", err)
 		}
 		switch lane := &stats[row.Lane]; {
 		case row.Kind == "":
@@ -136,11 +135,11 @@ func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
 // Letters implements [ferry.Store].
 func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
 	if err := storekit.CheckLane(s.meta, q.Lane); err != nil {
-		return nil, s.fail("list the letters of", err)
+		return nil, s.wrapError("list the letters of", err)
 	}
 	rows, err := s.q.Letters(ctx, query.LettersParams{Lane: int32(q.Lane), After: bigint(q.After), Page: int64(q.Limit), Brief: q.Brief})
 	if err != nil {
-		return nil, s.fail("list the letters of", err)
+		return nil, s.wrapError("list the letters of", err)
 	}
 	letters := make([]ferry.Letter, len(rows))
 	for i, r := range rows {
@@ -160,7 +159,7 @@ const resolveSQL = `CALL outbox_resolve($1::int, $2::bigint[], $3::boolean)`
 // Resolve implements [ferry.Store].
 func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 	if err := storekit.CheckLane(s.meta, r.Lane); err != nil {
-		return 0, s.fail("resolve letters of", err)
+		return 0, s.wrapError("resolve letters of", err)
 	}
 	positions := make([]int64, len(r.Positions))
 	for i, pos := range r.Positions {
@@ -169,18 +168,19 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 	slices.Sort(positions)
 	var found int
 	if err := s.call(ctx, resolveSQL, r.Lane, positions, r.Discard).Scan(&found); err != nil {
-		return 0, s.fail("resolve letters of", err)
+		return 0, s.wrapError("resolve letters of", err)
 	}
 	if found > 0 {
-		s.wake()
+		s.signal.Fire()
 	}
 	return found, nil
 }
 
 func bigint(pos uint64) int64 { return int64(min(pos, math.MaxInt64)) }
 
-// fail is outboxError for an outbox that was there when it was opened.
-func (s *Store) fail(op string, err error) error {
+// wrapError is outboxError for an open Store. Its tables existed when it was
+// opened, so a missing one now is reported as [ferry.ErrNotMigrated].
+func (s *Store) wrapError(op string, err error) error {
 	switch sqlState(err) {
 	case missingSchema, missingTable, missingFunction:
 		err = fmt.Errorf("%w: %w", ferry.ErrNotMigrated, err)

@@ -38,12 +38,12 @@ func (a txAppender) Append(ctx context.Context, rows []ferry.Row) error {
 	s := a.store
 	if a.pipe == nil || isPlainPipeline(a.pipe) {
 		err := fmt.Errorf("%w pipeline: it is not a MULTI/EXEC transaction; use TxPipeline or TxPipelined", ferry.ErrInvalid)
-		return failed("append to", s.meta.Name, err)
+		return wrapError("append to", s.meta.Name, err)
 	}
 	if err := s.push(ctx, a.pipe, rows); err != nil {
-		return failed("append to", s.meta.Name, err)
+		return wrapError("append to", s.meta.Name, err)
 	}
-	s.announce()
+	s.signal.Fire()
 	return nil
 }
 
@@ -54,9 +54,9 @@ func (a autoAppender) Meta() ferry.Meta { return a.store.meta }
 func (a autoAppender) Append(ctx context.Context, rows []ferry.Row) error {
 	s := a.store
 	if cmds, err := s.db.TxPipelined(ctx, func(pipe driver.Pipeliner) error { return s.push(ctx, pipe, rows) }); err != nil {
-		return failed("append to", s.meta.Name, firstFailure(cmds, err))
+		return wrapError("append to", s.meta.Name, firstFailure(cmds, err))
 	}
-	s.announce()
+	s.signal.Fire()
 	return nil
 }
 

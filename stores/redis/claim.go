@@ -15,7 +15,7 @@ import (
 func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	claimed, err := s.claim(ctx, c)
 	if err != nil {
-		return ferry.Claimed{}, failed(fmt.Sprintf("claim lane %d of", c.Lane), s.meta.Name, err)
+		return ferry.Claimed{}, wrapError(fmt.Sprintf("claim lane %d of", c.Lane), s.meta.Name, err)
 	}
 	return claimed, nil
 }
@@ -96,7 +96,7 @@ func withRun(positions []uint64, head uint64, n int) []uint64 {
 // Load implements [ferry.Store].
 func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
 	batch, err := s.load(ctx, lane)
-	return batch, failed("load a batch of", s.meta.Name, err)
+	return batch, wrapError("load a batch of", s.meta.Name, err)
 }
 
 func (s *Store) load(ctx context.Context, lane int) (ferry.Batch, error) {

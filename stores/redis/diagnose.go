@@ -15,7 +15,7 @@ import (
 func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, error) {
 	facts, err := readInfo(ctx, s.db, s.metaKey())
 	if err != nil {
-		return nil, failed("diagnose", s.meta.Name, err)
+		return nil, wrapError("diagnose", s.meta.Name, err)
 	}
 	byInfo := func(check func(info) ferry.Finding) ferry.Finding {
 		if len(facts) == 0 {

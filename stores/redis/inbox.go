@@ -55,7 +55,7 @@ func MigrateInbox(ctx context.Context, db driver.UniversalClient, name string, c
 	if err == nil {
 		_, err = createIdentity(ctx, db, in.metaKey())
 	}
-	return failed("migrate inbox", name, err)
+	return wrapError("migrate inbox", name, err)
 }
 
 // OpenInbox is [Open] for an inbox.
@@ -65,7 +65,7 @@ func OpenInbox(ctx context.Context, db driver.UniversalClient, name string, cfg 
 		_, err = readIdentity(ctx, db, in.metaKey())
 	}
 	if err != nil {
-		return nil, failed("open inbox", name, err)
+		return nil, wrapError("open inbox", name, err)
 	}
 	return in, nil
 }
@@ -84,7 +84,7 @@ func OpenInbox(ctx context.Context, db driver.UniversalClient, name string, cfg 
 // An id has 1 to 1,024 bytes of UTF-8 without NUL.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, tx *driver.Tx, pipe driver.Pipeliner) error) (ran bool, err error) {
 	if err := storekit.CheckInboxID(id); err != nil {
-		return false, failed("record in inbox", in.name, err)
+		return false, wrapError("record in inbox", in.name, err)
 	}
 	for conflicts := 1; ; conflicts++ {
 		var fnErr error
@@ -96,10 +96,10 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 			return false, fnErr
 		}
 		if !errors.Is(err, driver.TxFailedErr) {
-			return ran, failed("record in inbox", in.name, in.explain(err))
+			return ran, wrapError("record in inbox", in.name, in.explain(err))
 		}
 		if !backoff.Sleep(ctx, afterConflict.Delay(conflicts)) {
-			return false, failed("record in inbox", in.name, ctx.Err())
+			return false, wrapError("record in inbox", in.name, ctx.Err())
 		}
 	}
 }
@@ -148,7 +148,7 @@ func (in *Inbox) explain(err error) error {
 // that is handled again. It deletes in short steps.
 func (in *Inbox) Purge(ctx context.Context, olderThan time.Duration) (int, error) {
 	n, err := in.purge(ctx, olderThan)
-	return n, failed("purge inbox", in.name, err)
+	return n, wrapError("purge inbox", in.name, err)
 }
 
 func (in *Inbox) purge(ctx context.Context, olderThan time.Duration) (total int, err error) {

@@ -11,7 +11,7 @@ import (
 // the one that was opened.
 func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
 	live, err := s.lease(ctx, l)
-	return live, failed("lease", s.meta.Name, err)
+	return live, wrapError("lease", s.meta.Name, err)
 }
 
 func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {

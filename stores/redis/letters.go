@@ -11,7 +11,7 @@ import (
 // Letters implements [ferry.Store].
 func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
 	letters, err := s.letters(ctx, q)
-	return letters, failed("list the letters of", s.meta.Name, err)
+	return letters, wrapError("list the letters of", s.meta.Name, err)
 }
 
 // letters takes several calls for a page of large letters, so that none blocks
@@ -48,9 +48,9 @@ func (s *Store) Resolve(ctx context.Context, res ferry.Resolution) (int, error) 
 	}
 	r, err := s.onLane(ctx, resolveScript, res.Lane, args...)
 	if err != nil {
-		return 0, failed("resolve letters of", s.meta.Name, err)
+		return 0, wrapError("resolve letters of", s.meta.Name, err)
 	}
-	s.announce()
+	s.signal.Fire()
 	found := int(r.number())
-	return found, failed("resolve letters of", s.meta.Name, r.err)
+	return found, wrapError("resolve letters of", s.meta.Name, r.err)
 }

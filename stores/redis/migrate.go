@@ -67,7 +67,7 @@ func Migrate(ctx context.Context, db driver.UniversalClient, name string, cfg Co
 	if err == nil {
 		err = s.migrate(ctx, cfg)
 	}
-	return failed("migrate", name, err)
+	return wrapError("migrate", name, err)
 }
 
 func (s *Store) migrate(ctx context.Context, cfg Config) error {
@@ -89,7 +89,7 @@ func ResetID(ctx context.Context, db driver.UniversalClient, name string, cfg Co
 	if err == nil {
 		err = s.resetID(ctx, cfg)
 	}
-	return failed("reset the id of", name, err)
+	return wrapError("reset the id of", name, err)
 }
 
 func (s *Store) resetID(ctx context.Context, cfg Config) error {

@@ -14,13 +14,13 @@ func (s *Store) Ready(ctx context.Context) ([]int, error) {
 	}
 	r, err := run(ctx, s.db, readyScript, keys)
 	if err != nil {
-		return nil, failed("poll", s.meta.Name, err)
+		return nil, wrapError("poll", s.meta.Name, err)
 	}
 	var ready []int
 	for r.more() {
 		ready = append(ready, int(r.number()))
 	}
-	return ready, failed("poll", s.meta.Name, r.err)
+	return ready, wrapError("poll", s.meta.Name, r.err)
 }
 
 // Stats implements [ferry.Store].
@@ -29,7 +29,7 @@ func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
 	for lane := range stats {
 		var err error
 		if stats[lane], err = s.laneStats(ctx, lane); err != nil {
-			return nil, failed("count the events of", s.meta.Name, err)
+			return nil, wrapError("count the events of", s.meta.Name, err)
 		}
 	}
 	return stats, nil

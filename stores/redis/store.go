@@ -36,7 +36,6 @@ type Store struct {
 	prefix string     // of every key
 	lanes  [][]string // each lane's keys, in the order of laneParts
 	signal wake.Signal
-	bell   bell
 }
 
 // laneParts are the last parts of a lane's keys; lua/lane.lua describes them.
@@ -60,7 +59,7 @@ func Open(ctx context.Context, db driver.UniversalClient, name string, cfg Confi
 		err = s.open(ctx, cfg)
 	}
 	if err != nil {
-		return nil, failed("open", name, err)
+		return nil, wrapError("open", name, err)
 	}
 	return s, nil
 }
@@ -77,6 +76,7 @@ func (s *Store) open(ctx context.Context, cfg Config) error {
 		return err
 	}
 	s.meta.ID, s.meta.Lanes = stored.id, stored.lanes
+	s.signal.Notify = s.notify
 	s.lanes = make([][]string, stored.lanes)
 	for lane := range s.lanes {
 		for _, part := range laneParts {
@@ -118,10 +118,4 @@ func (s *Store) master(ctx context.Context) (driver.UniversalClient, error) {
 // Meta implements [ferry.Store].
 func (s *Store) Meta() ferry.Meta { return s.meta }
 
-// failed names the operation in err, unless err is nil.
-func failed(op, name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("redis: %s %.60q: %w", op, name, err)
-}
+func wrapError(op, name string, err error) error { return storekit.WrapError("redis", op, name, err) }

@@ -3,70 +3,38 @@ package redis
 import (
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	driver "github.com/redis/go-redis/v9"
 )
 
-const (
-	// ringPause is the least time between a process's messages to relays.
-	ringPause = 5 * time.Millisecond
-
-	ringLimit = time.Second
-)
-
-// A bell coalesces a process's wake-ups for the relays in others. They are
-// published outside the writer's transaction, where they cannot slow it, nor
-// abort it for want of a right to the channel.
-type bell struct {
-	// wanted counts the wake-ups not yet dealt with. Whoever raises it from
-	// zero starts the goroutine that publishes.
-	wanted atomic.Int64
-}
+// notifyPause is the least time between a Store's messages to relays.
+const notifyPause = 5 * time.Millisecond
 
 func (s *Store) channel() string { return s.prefix + "wake" }
 
-// announce wakes the relays of this process at once, and the others shortly.
-func (s *Store) announce() {
-	s.signal.Fire()
-	if s.bell.wanted.Add(1) == 1 {
-		go s.ring()
-	}
-}
-
-// ring publishes until a pause goes by without a new wake-up.
-func (s *Store) ring() {
-	for wanted := s.bell.wanted.Load(); wanted > 0; wanted = s.bell.wanted.Add(-wanted) {
-		ctx, cancel := context.WithTimeout(context.Background(), ringLimit)
-		s.db.SPublish(ctx, s.channel(), "") // polling covers a failure
-		cancel()
-		time.Sleep(ringPause)
-	}
+// notify tells other processes of new events. It runs outside the writer's
+// transaction, which it would slow, or abort if the user may not publish.
+func (s *Store) notify(ctx context.Context, _ int64) (pause time.Duration) {
+	s.db.SPublish(ctx, s.channel(), "") // if it fails, relays find the events by polling
+	return notifyPause
 }
 
 // Watch implements [ferry.Waker]. It hears this Store's appends directly, and
 // those of other processes through a sharded Pub/Sub channel, if the user has
 // the right to it.
 func (s *Store) Watch(ctx context.Context, wake func()) error {
-	var local sync.WaitGroup
-	defer local.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	local.Go(func() { _ = s.signal.Watch(ctx, wake) }) // it ends only with ctx
-
-	err := s.listen(ctx, wake)
-	if driver.IsPermissionError(err) {
-		<-ctx.Done()
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return failed("watch", s.meta.Name, err)
+	return s.signal.WatchWith(ctx, wake, func(ctx context.Context, wake func()) error {
+		err := s.listen(ctx, wake)
+		if driver.IsPermissionError(err) {
+			<-ctx.Done() // go on with this Store's own wake-ups
+		}
+		return wrapError("watch", s.meta.Name, err)
+	})
 }
 
-// listen also wakes when it has subscribed, for whatever came before.
+// listen calls wake for each message, and once on subscribing, for events from
+// before that.
 func (s *Store) listen(ctx context.Context, wake func()) error {
 	sub := s.db.SSubscribe(ctx, s.channel())
 	defer sub.Close()

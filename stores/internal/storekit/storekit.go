@@ -12,6 +12,15 @@ import (
 
 const maxInboxID = 1024
 
+// WrapError adds the store, the operation and the name of the outbox or inbox to
+// err. It returns nil for nil.
+func WrapError(store, op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %s %.60q: %w", store, op, name, err)
+}
+
 // CheckFormat compares a stored format with the one that this release writes.
 func CheckFormat(stored, known int64) error {
 	switch {
