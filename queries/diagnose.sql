@@ -29,4 +29,4 @@ SELECT greatest(0,
            (SELECT max(floor) FROM outbox_lanes WHERE era = outbox_era()),
            (SELECT max((SELECT max(e.ferry_pos) FROM outbox_events e WHERE e.ferry_lane = l.lane)) FROM outbox_lanes l),
            (SELECT max(ferry_pos) FROM outbox_letters))::bigint AS highest,
-       outbox_drawn()::bigint AS drawn;
+       outbox_drawn()::bigint AS last_issued;

@@ -21,11 +21,13 @@ WHERE relay IN (SELECT relay FROM outbox_leases WHERE expires_at <= clock_timest
 SELECT m.id, m.version, l.relay, l.state, coalesce(l.expires_at <= clock_timestamp(), false)::boolean AS expired
 FROM outbox_meta m LEFT JOIN outbox_leases l ON true;
 
--- name: Audit :exec
+-- name: CheckFloors :exec
+-- Resets every lane's floor if an event lies at or below one.
 SELECT outbox_audit();
 
 -- name: Counts :many
--- Queues have an empty kind. One statement, so that a row that moves is counted once.
+-- Counts pending events, which get an empty kind, and letters by kind. It is one
+-- statement, so that an event that becomes a letter meanwhile is counted once.
 SELECT h.lane::int AS lane, h.enqueued_at::timestamptz AS oldest,
        (SELECT count(*) FROM outbox_events e WHERE e.ferry_lane = h.lane AND e.ferry_pos >= h.pos) AS count,
        ''::text AS kind

@@ -27,8 +27,8 @@ func (l *lane) enqueue(row ferry.Row) {
 	l.queue = slices.Insert(l.queue, i, row)
 }
 
-// dequeue removes rows and returns them. They lie near the front, so the rows
-// before each are moved back, instead of the backlog forward.
+// dequeue removes rows and returns them. They are near the front of the queue, so
+// it closes each gap by shifting the few rows before it, not the many after it.
 func (l *lane) dequeue(positions []uint64) []ferry.Row {
 	removed := make([]ferry.Row, 0, len(positions))
 	for _, pos := range positions {
@@ -42,7 +42,7 @@ func (l *lane) dequeue(positions []uint64) []ferry.Row {
 	return removed
 }
 
-func (l *lane) bury(positions []uint64, cause ferry.Cause) {
+func (l *lane) setAside(positions []uint64, cause ferry.Cause) {
 	for _, row := range l.dequeue(positions) {
 		i, _ := l.findLetter(row.Pos)
 		l.letters = slices.Insert(l.letters, i, ferry.Letter{Row: row, Cause: cause})
@@ -51,14 +51,14 @@ func (l *lane) bury(positions []uint64, cause ferry.Cause) {
 
 func (l *lane) resolve(positions []uint64, discard bool) (found int) {
 	l.letters = slices.DeleteFunc(l.letters, func(letter ferry.Letter) bool {
-		_, named := slices.BinarySearch(positions, letter.Pos)
-		if named {
+		_, listed := slices.BinarySearch(positions, letter.Pos)
+		if listed {
 			found++
 			if !discard {
 				l.enqueue(letter.Row)
 			}
 		}
-		return named
+		return listed
 	})
 	return found
 }

@@ -114,13 +114,13 @@ func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 		l.dequeue(l.open.Positions)
 	}
 	for _, b := range c.Bury {
-		l.bury([]uint64{b.Pos}, b.Cause)
+		l.setAside([]uint64{b.Pos}, b.Cause)
 	}
 	for _, row := range c.Add {
-		l.enqueue(s.admit(row))
+		l.enqueue(s.assignPosition(row))
 	}
-	batch, held := c.Pick(head(l.queue, c.MaxRows), l.holds())
-	l.bury(positions(held), c.Hold)
+	batch, held := c.Pick(firstN(l.queue, c.MaxRows), l.holds())
+	l.setAside(positions(held), c.Hold)
 	l.open = ferry.Batch{Token: c.Token, Writer: c.Writer, Positions: positions(batch)}
 	for i, row := range batch {
 		batch[i] = clone(row)
@@ -151,7 +151,7 @@ func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 	if found {
 		start++
 	}
-	page := slices.Clone(head(l.letters[start:], q.Limit))
+	page := slices.Clone(firstN(l.letters[start:], q.Limit))
 	for i := range page {
 		page[i].Row = clone(page[i].Row)
 	}
@@ -177,14 +177,15 @@ func (s *Store) check(ctx context.Context, lane int) error {
 	return ctx.Err()
 }
 
-// admit copies a new row and gives it a position. The caller holds s.mu.
-func (s *Store) admit(row ferry.Row) ferry.Row {
+// assignPosition returns a copy of a new row, with the next position. The caller
+// holds s.mu.
+func (s *Store) assignPosition(row ferry.Row) ferry.Row {
 	s.lastPos++
 	row.Pos, row.Fields = s.lastPos, ferry.Fields{}
 	return clone(row)
 }
 
-func head[T any](all []T, n int) []T { return all[:max(0, min(n, len(all)))] }
+func firstN[T any](all []T, n int) []T { return all[:max(0, min(n, len(all)))] }
 
 func clone(row ferry.Row) ferry.Row {
 	row.Key, row.Value, row.Headers = bytes.Clone(row.Key), bytes.Clone(row.Value), bytes.Clone(row.Headers)

@@ -73,7 +73,7 @@ func (a txAppender) Append(ctx context.Context, rows []ferry.Row) error {
 		return errTxDone
 	}
 	for _, row := range rows {
-		a.tx.rows = append(a.tx.rows, s.admit(row))
+		a.tx.rows = append(a.tx.rows, s.assignPosition(row))
 	}
 	return nil
 }

@@ -98,6 +98,6 @@ func transact(ctx context.Context, db *driver.Database, fn func(context.Context)
 		return err
 	}
 	defer session.EndSession(context.WithoutCancel(ctx))
-	_, err = session.WithTransaction(ctx, func(ctx context.Context) (any, error) { return nil, fn(ctx) }, durable())
+	_, err = session.WithTransaction(ctx, func(ctx context.Context) (any, error) { return nil, fn(ctx) }, transactionOptions())
 	return err
 }

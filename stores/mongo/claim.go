@@ -15,8 +15,8 @@ import (
 
 // Claim implements [ferry.Store].
 //
-// One that follows this Store's previous Claim of the lane takes four round
-// trips: delete, read, swap the token, commit.
+// A claim takes four round trips if this Store also made the lane's previous one:
+// delete, read, swap the token, commit.
 func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	claimed, err := s.claim(ctx, c)
 	if err != nil {
@@ -36,7 +36,7 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 	var next lastClaim
 	err = s.transactOnLane(ctx, c.Lane, func(ctx context.Context) (err error) {
 		if last != nil && last.doc.Token == c.Prev {
-			next, last = *last, nil // saveLane finds out if it is still true
+			next, last = *last, nil // saveLane fails if this copy is out of date
 		} else if next.doc, err = s.lockLane(ctx, c.Lane); err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 		if err := s.settle(ctx, c, &next.doc); err != nil {
 			return err
 		}
-		if claimed, err = s.pick(ctx, c, &next); err != nil {
+		if claimed, err = s.readBatch(ctx, c, &next); err != nil {
 			return err
 		}
 		next.doc.Token, next.doc.Writer, next.doc.Positions = c.Token, c.Writer, packPositions(claimed.Rows)
@@ -58,10 +58,11 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 	return claimed, err
 }
 
-// settle takes steps 2 and 3 of a claim.
+// settle removes the open batch if it reached Kafka, sets aside c.Bury and appends
+// c.Add: steps 2 and 3 of [ferry.Claim].
 func (s *Store) settle(ctx context.Context, c ferry.Claim, doc *laneDoc) error {
 	if open := doc.positions(); c.Landed && len(open) > 0 {
-		if _, err := s.events.DeleteMany(ctx, at(inQueue(c.Lane), open), options.DeleteMany().SetHint(queueIndex)); err != nil {
+		if _, err := s.events.DeleteMany(ctx, atPositions(inQueue(c.Lane), open), options.DeleteMany().SetHint(queueIndex)); err != nil {
 			return err
 		}
 	}
@@ -82,11 +83,11 @@ func (s *Store) settle(ctx context.Context, c ferry.Claim, doc *laneDoc) error {
 	return s.insert(ctx, added)
 }
 
-// pick takes steps 4 and 5 of a claim. Rows are held before any is read whole,
-// so that the payloads of held rows never travel.
-func (s *Store) pick(ctx context.Context, c ferry.Claim, last *lastClaim) (claimed ferry.Claimed, err error) {
+// readBatch sets aside held rows and reads the next batch: steps 4 and 5 of
+// [ferry.Claim]. Held rows go first, so that their payloads are never fetched.
+func (s *Store) readBatch(ctx context.Context, c ferry.Claim, last *lastClaim) (claimed ferry.Claimed, err error) {
 	if last.doc.Holding && c.MaxRows > 0 {
-		if claimed.Held, err = s.hold(ctx, c); err != nil {
+		if claimed.Held, err = s.setAsideHeld(ctx, c); err != nil {
 			return claimed, err
 		}
 	}
@@ -97,17 +98,17 @@ func (s *Store) pick(ctx context.Context, c ferry.Claim, last *lastClaim) (claim
 	// The server cannot stop at MaxBytes, so ask for little more than fitted
 	// last time, and for the rest only if there is room.
 	page := limit
-	if last.fit > 0 {
-		page = min(limit, last.fit+last.fit/8+1)
+	if last.rowsThatFit > 0 {
+		page = min(limit, last.rowsThatFit+last.rowsThatFit/8+1)
 	}
-	cursor, err := s.events.Find(ctx, inQueue(c.Lane), inOrder(limit).SetBatchSize(int32(page)))
+	cursor, err := s.events.Find(ctx, inQueue(c.Lane), findInOrder(limit).SetBatchSize(int32(page)))
 	if err != nil {
 		return claimed, err
 	}
 	defer cursor.Close(ctx)
 	cursor.SetBatchSize(int32(limit))
 
-	last.fit = 0
+	last.rowsThatFit = 0
 	claimed.Rows = make([]ferry.Row, 0, cursor.RemainingBatchLength())
 	for size := 0; cursor.Next(ctx); {
 		event, err := decodeEvent(bytes.Clone(cursor.Current))
@@ -115,7 +116,7 @@ func (s *Store) pick(ctx context.Context, c ferry.Claim, last *lastClaim) (claim
 			return claimed, err
 		}
 		if size += event.Size(); size > c.MaxBytes && len(claimed.Rows) > 0 {
-			last.fit = len(claimed.Rows)
+			last.rowsThatFit = len(claimed.Rows)
 			break
 		}
 		claimed.Rows = append(claimed.Rows, event.Row)
@@ -123,14 +124,15 @@ func (s *Store) pick(ctx context.Context, c ferry.Claim, last *lastClaim) (claim
 	return claimed, cursor.Err()
 }
 
-func inOrder(limit int) *options.FindOptionsBuilder {
+func findInOrder(limit int) *options.FindOptionsBuilder {
 	return options.Find().SetHint(queueIndex).SetSort(byPosition).SetLimit(int64(limit))
 }
 
-// hold moves those of the queue's first rows that are held to the letters.
-func (s *Store) hold(ctx context.Context, c ferry.Claim) (int, error) {
-	first, err := all[placed](ctx, func() (*driver.Cursor, error) {
-		return s.events.Find(ctx, inQueue(c.Lane), inOrder(c.MaxRows).SetBatchSize(int32(c.MaxRows)).SetProjection(bson.M{"group": 1, "pos": 1}))
+// setAsideHeld turns into letters those of the queue's first rows that must wait
+// behind an earlier letter of their group. It returns how many.
+func (s *Store) setAsideHeld(ctx context.Context, c ferry.Claim) (int, error) {
+	first, err := decodeAll[groupPosition](ctx, func() (*driver.Cursor, error) {
+		return s.events.Find(ctx, inQueue(c.Lane), findInOrder(c.MaxRows).SetBatchSize(int32(c.MaxRows)).SetProjection(bson.M{"group": 1, "pos": 1}))
 	})
 	if err != nil || len(first) == 0 {
 		return 0, err
@@ -139,7 +141,7 @@ func (s *Store) hold(ctx context.Context, c ferry.Claim) (int, error) {
 	for i, p := range first {
 		rows[i], groups[i] = ferry.Row{Pos: position(p.Pos), Group: p.Group}, p.Group
 	}
-	holds, err := s.holds(ctx, c.Lane, groups)
+	holds, err := s.firstHolds(ctx, c.Lane, groups)
 	if err != nil {
 		return 0, err
 	}
@@ -155,15 +157,16 @@ func (s *Store) hold(ctx context.Context, c ferry.Claim) (int, error) {
 	return len(held), err
 }
 
-type placed struct {
+type groupPosition struct {
 	Group int64          `bson:"group"`
 	Pos   bson.Timestamp `bson:"pos"`
 }
 
-// holds returns the position of the first letter that holds each group. In this
-// form the server reads one index entry a group, however many letters it has.
-func (s *Store) holds(ctx context.Context, lane int, groups []int64) (map[int64]uint64, error) {
-	firsts, err := all[placed](ctx, func() (*driver.Cursor, error) {
+// firstHolds returns, for each group, the position of the first letter that holds
+// it. With $sort and $first the server reads one index entry for each group,
+// however many letters the group has.
+func (s *Store) firstHolds(ctx context.Context, lane int, groups []int64) (map[int64]uint64, error) {
+	firsts, err := decodeAll[groupPosition](ctx, func() (*driver.Cursor, error) {
 		return s.events.Aggregate(ctx, bson.A{
 			bson.M{"$match": bson.M{"holds": true, "lane": lane, "group": bson.M{"$in": groups}}},
 			bson.M{"$sort": bson.D{{Key: "group", Value: 1}, {Key: "pos", Value: 1}}},

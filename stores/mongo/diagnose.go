@@ -38,7 +38,7 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 
 func (s *Store) admin() *driver.Database { return s.state.Database().Client().Database("admin") }
 
-func (s *Store) checkTopology(ctx context.Context, server hello) ferry.Finding {
+func (s *Store) checkTopology(ctx context.Context, server helloReply) ferry.Finding {
 	if !server.sharded() {
 		detail := fmt.Sprintf("replica set %q; members with data: %d", server.SetName, len(server.Hosts))
 		if len(server.Arbiters) > 0 {
@@ -47,7 +47,7 @@ func (s *Store) checkTopology(ctx context.Context, server hello) ferry.Finding {
 		}
 		return storekit.Passed(detail)
 	}
-	stats, err := command[struct {
+	stats, err := runCommand[struct {
 		Sharded bool `bson:"sharded"`
 	}](ctx, s.events.Database(), bson.D{{Key: "collStats", Value: s.events.Name()}})
 	switch {
@@ -60,7 +60,7 @@ func (s *Store) checkTopology(ctx context.Context, server hello) ferry.Finding {
 }
 
 func (s *Store) checkJournal(ctx context.Context) ferry.Finding {
-	set, err := command[struct {
+	set, err := runCommand[struct {
 		Config struct {
 			Journal bool `bson:"writeConcernMajorityJournalDefault"`
 		} `bson:"config"`
@@ -76,7 +76,7 @@ func (s *Store) checkJournal(ctx context.Context) ferry.Finding {
 }
 
 func (s *Store) checkWriteConcern(ctx context.Context) ferry.Finding {
-	defaults, err := command[bson.Raw](ctx, s.admin(), bson.D{{Key: "getDefaultRWConcern", Value: 1}})
+	defaults, err := runCommand[bson.Raw](ctx, s.admin(), bson.D{{Key: "getDefaultRWConcern", Value: 1}})
 	if err != nil {
 		return storekit.Unchecked(err)
 	}
@@ -112,7 +112,7 @@ func (s *Store) checkPositions(ctx context.Context) ferry.Finding {
 	last := options.FindOne().SetHint(queueIndex).SetSort(bson.M{"pos": -1}).SetProjection(bson.M{"pos": 1})
 	for lane := range s.meta.Lanes {
 		for _, filter := range []bson.M{inQueue(lane), inLetters(lane)} {
-			var p placed
+			var p groupPosition
 			if err := s.events.FindOne(ctx, filter, last).Decode(&p); err != nil && !errors.Is(err, driver.ErrNoDocuments) {
 				return storekit.Unchecked(err)
 			}
@@ -133,7 +133,7 @@ func (s *Store) checkPositions(ctx context.Context) ferry.Finding {
 func (s *Store) checkChanges(ctx context.Context) ferry.Finding {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second) // a stream waits for a majority, which may be gone
 	defer cancel()
-	stream, err := s.changes(ctx)
+	stream, err := s.openChangeStream(ctx)
 	if err == nil {
 		err = stream.Close(ctx)
 	}

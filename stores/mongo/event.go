@@ -57,23 +57,23 @@ func appendBytes(doc []byte, key string, b []byte) []byte {
 	return bsoncore.AppendBinaryElement(doc, key, bson.TypeBinaryGeneric, b)
 }
 
-func damaged(doc bson.Raw) error {
+func damagedEventError(doc bson.Raw) error {
 	return fmt.Errorf("the event with _id %.80s was not written by Ferry; mend or delete it", doc.Lookup("_id"))
 }
 
-// decodeEvent reads what a query kept of a document. The result shares its
-// memory.
+// decodeEvent reads an event's document, of which a projection may have left out
+// any member but pos. The result shares the document's memory.
 func decodeEvent(doc bson.Raw) (ferry.Letter, error) {
 	var l ferry.Letter
 	for rest := []byte(doc[4 : len(doc)-1]); len(rest) > 0; {
 		element, after, ok := bsoncore.ReadElement(rest)
 		if !ok || !decodeMember(&l, element) {
-			return l, damaged(doc)
+			return l, damagedEventError(doc)
 		}
 		rest = after
 	}
 	if l.Pos == 0 {
-		return l, damaged(doc)
+		return l, damagedEventError(doc)
 	}
 	return l, nil
 }
@@ -155,8 +155,8 @@ func inLetters(lane int) bson.M {
 	return bson.M{"state": bson.M{"$in": bson.A{stateDead, stateHeld}}, "lane": lane}
 }
 
-// at narrows a filter to some positions.
-func at(filter bson.M, positions []uint64) bson.M {
+// atPositions narrows a filter to some positions.
+func atPositions(filter bson.M, positions []uint64) bson.M {
 	filter["pos"] = bson.M{"$in": timestamps(positions)}
 	return filter
 }

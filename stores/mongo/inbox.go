@@ -108,13 +108,14 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 	return ran && err == nil, wrapError("record in inbox", in.name, err)
 }
 
-// record reports whether id is new. An insert would abort the transaction if it
-// were not, and only a commit shows that the earlier record is durable.
+// record stores id and reports whether it is new. It upserts, because inserting a
+// known id would abort the transaction, and the transaction must commit to show
+// that the earlier record is durable.
 func (in *Inbox) record(ctx context.Context, id string) (bool, error) {
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	ctx, cancel := lingering(ctx)
+	ctx, cancel := withGracePeriod(ctx)
 	defer cancel()
 	stamp := bson.A{bson.M{"$set": bson.M{"at": bson.M{"$ifNull": bson.A{"$at", "$$NOW"}}}}}
 	result, err := in.ids.UpdateByID(ctx, id, stamp, options.UpdateOne().SetUpsert(true))

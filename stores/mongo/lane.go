@@ -43,22 +43,23 @@ func packPositions(rows []ferry.Row) []byte {
 	return b
 }
 
-// A lane is what this process keeps between a lane's transactions. It saves
-// work; no promise rests on it.
-type lane struct {
+// A laneCache is what this process keeps between a lane's transactions. It only
+// saves work: a claim is correct without it.
+type laneCache struct {
 	mu       sync.Mutex
 	last     *lastClaim
 	sessions []*laneSession // idle
 }
 
-// A lastClaim is what a Claim left for the next.
+// A lastClaim is the result of the previous Claim, which saves the next one a
+// read.
 type lastClaim struct {
-	doc laneDoc
-	fit int // how many rows filled MaxBytes; zero if they did not
+	doc         laneDoc
+	rowsThatFit int // how many rows filled MaxBytes; zero if they did not
 }
 
 // swapLast replaces the lane's last claim and returns the one before.
-func (l *lane) swapLast(next *lastClaim) *lastClaim {
+func (l *laneCache) swapLast(next *lastClaim) *lastClaim {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	last := l.last
@@ -80,9 +81,9 @@ func (s *Store) lockLane(ctx context.Context, lane int) (laneDoc, error) {
 // document.
 var errOutdated = errors.New("the lane has changed")
 
-// saveLane writes the next revision of doc, if the lane is still at doc's and
-// has the token prev. A restore or a rollback can repeat a revision; it cannot
-// repeat a token.
+// saveLane writes the next revision of doc, if the stored document still has doc's
+// revision and the token prev. It checks both, because a revision number can come
+// again after a restore or a rollback, and a token cannot.
 func (s *Store) saveLane(ctx context.Context, lane int, prev string, doc *laneDoc) error {
 	filter := bson.M{"_id": laneID(lane), "revision": doc.Revision, "token": prev}
 	doc.Revision++

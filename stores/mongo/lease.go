@@ -17,7 +17,8 @@ func fromNow(d time.Duration) bson.M {
 	return bson.M{"$add": bson.A{"$$NOW", (d + time.Millisecond - 1).Milliseconds()}}
 }
 
-// isExpired is the expression that holds for old leases and session listings.
+// isExpired is the expression that matches expired leases and session
+// registrations.
 var isExpired = bson.M{"$eq": bson.A{true, bson.M{"$and": bson.A{"$expires", bson.M{"$lte": bson.A{"$expires", "$$NOW"}}}}}}
 
 // Lease implements [ferry.Store]. It fails once the stored outbox is no longer
@@ -40,7 +41,7 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error)
 	if err := s.saveLease(ctx, l); err != nil {
 		return nil, err
 	}
-	docs, err := all[expiring](ctx, func() (*driver.Cursor, error) {
+	docs, err := decodeAll[leaseDoc](ctx, func() (*driver.Cursor, error) {
 		return s.state.Aggregate(ctx, bson.A{
 			bson.M{"$project": bson.M{"relay": 1, "state": 1, "expired": isExpired}},
 			bson.M{"$match": bson.M{"$or": bson.A{bson.M{"relay": bson.M{"$exists": true}}, bson.M{"expired": true}}}},
@@ -61,8 +62,8 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error)
 	return live, err
 }
 
-// expiring is a lease, or the expired listing of a session.
-type expiring struct {
+// A leaseDoc is a lease, or a session registration that has expired.
+type leaseDoc struct {
 	Relay   string `bson:"relay"`
 	State   []byte `bson:"state"`
 	Expired bool   `bson:"expired"`

@@ -12,8 +12,8 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 )
 
-// setAside turns rows into letters where they lie, so that they keep their
-// positions and fields, and their payloads stay on the server.
+// setAside turns rows into letters by updating them in place, so that they keep
+// their positions and fields, and their payloads stay on the server.
 func setAside(lane int, positions []uint64, cause ferry.Cause) driver.WriteModel {
 	set := bson.M{"state": stateHeld, "cause": causeDoc{cause.Kind, cause.Reason, cause.At}}
 	if cause.Kind.Dead() {
@@ -22,7 +22,7 @@ func setAside(lane int, positions []uint64, cause ferry.Cause) driver.WriteModel
 	if cause.Holds {
 		set["holds"] = true
 	}
-	return driver.NewUpdateManyModel().SetFilter(at(inQueue(lane), positions)).SetUpdate(bson.M{"$set": set}).SetHint(queueIndex)
+	return driver.NewUpdateManyModel().SetFilter(atPositions(inQueue(lane), positions)).SetUpdate(bson.M{"$set": set}).SetHint(queueIndex)
 }
 
 // Letters implements [ferry.Store].
@@ -41,7 +41,7 @@ func (s *Store) letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 	if q.Brief {
 		without = bson.M{"fields": 0, "key": 0, "value": 0, "headers": 0}
 	}
-	cursor, err := s.events.Find(ctx, filter, inOrder(q.Limit).SetBatchSize(int32(q.Limit)).SetProjection(without))
+	cursor, err := s.events.Find(ctx, filter, findInOrder(q.Limit).SetBatchSize(int32(q.Limit)).SetProjection(without))
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 		if err != nil {
 			return err
 		}
-		if found, err = s.takeOffList(ctx, r); err != nil || !doc.Holding {
+		if found, err = s.resolveLetters(ctx, r); err != nil || !doc.Holding {
 			return err
 		}
 		holding, err := s.events.CountDocuments(ctx, bson.M{"holds": true, "lane": r.Lane}, options.Count().SetHint(holdsIndex).SetLimit(1))
@@ -82,8 +82,8 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 	return int(found), nil
 }
 
-func (s *Store) takeOffList(ctx context.Context, r ferry.Resolution) (int64, error) {
-	filter := at(inLetters(r.Lane), r.Positions)
+func (s *Store) resolveLetters(ctx context.Context, r ferry.Resolution) (int64, error) {
+	filter := atPositions(inLetters(r.Lane), r.Positions)
 	if r.Discard {
 		result, err := s.events.DeleteMany(ctx, filter, options.DeleteMany().SetHint(queueIndex))
 		if err != nil {

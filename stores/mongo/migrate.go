@@ -22,12 +22,13 @@ const (
 	holdsIndex = "ferry_holds"
 )
 
-// An identity is the document that makes an outbox or an inbox exist.
+// An identity is the document that describes an outbox or an inbox. Without it,
+// the outbox or inbox counts as not migrated.
 type identity struct {
 	Format int    `bson:"format"`
 	ID     string `bson:"id,omitempty"`
 	Lanes  int    `bson:"lanes,omitempty"`
-	Origin string `bson:"origin,omitempty"` // where ID was given out
+	Origin string `bson:"origin,omitempty"` // where the outbox was when it got ID; see Store.origin
 }
 
 var errMissing = fmt.Errorf("it is not in this database; migrate it first: %w", ferry.ErrNotMigrated)
@@ -136,8 +137,8 @@ func (s *Store) installValidator(ctx context.Context, validator bson.D) error {
 	return nil
 }
 
-// createCollection clusters a new collection by _id, which spares every write
-// an index.
+// createCollection clusters a new collection by _id, so that writes have no
+// separate _id index to update.
 func createCollection(ctx context.Context, coll *driver.Collection) error {
 	clustered := bson.D{{Key: "key", Value: bson.M{"_id": 1}}, {Key: "unique", Value: true}}
 	err := coll.Database().CreateCollection(ctx, coll.Name(), options.CreateCollection().SetClusteredIndex(clustered))

@@ -15,8 +15,8 @@ import (
 // minWireVersion is that of MongoDB 6.0.
 const minWireVersion = 17
 
-// hello is how a server describes itself.
-type hello struct {
+// A helloReply is how a server describes itself to the hello command.
+type helloReply struct {
 	SetName       string         `bson:"setName"`
 	Hosts         []string       `bson:"hosts"`
 	Arbiters      []string       `bson:"arbiters"`
@@ -26,14 +26,14 @@ type hello struct {
 	OperationTime bson.Timestamp `bson:"operationTime"`
 }
 
-func (h hello) sharded() bool { return h.Msg == "isdbgrid" }
+func (h helloReply) sharded() bool { return h.Msg == "isdbgrid" }
 
 // checkServer refuses a deployment that cannot keep an outbox.
-func checkServer(ctx context.Context, db *driver.Database) (hello, error) {
+func checkServer(ctx context.Context, db *driver.Database) (helloReply, error) {
 	if db == nil {
-		return hello{}, fmt.Errorf("%w database: it is nil", ferry.ErrInvalid)
+		return helloReply{}, fmt.Errorf("%w database: it is nil", ferry.ErrInvalid)
 	}
-	h, err := command[hello](ctx, db, bson.D{{Key: "hello", Value: 1}})
+	h, err := runCommand[helloReply](ctx, db, bson.D{{Key: "hello", Value: 1}})
 	switch {
 	case err != nil:
 		return h, err
@@ -46,8 +46,8 @@ func checkServer(ctx context.Context, db *driver.Database) (hello, error) {
 	return h, nil
 }
 
-// command runs cmd on the primary and decodes the reply.
-func command[Reply any](ctx context.Context, db *driver.Database, cmd bson.D) (Reply, error) {
+// runCommand runs cmd on the primary and decodes the reply.
+func runCommand[Reply any](ctx context.Context, db *driver.Database, cmd bson.D) (Reply, error) {
 	var reply Reply
 	raw, err := db.RunCommand(ctx, cmd).Raw()
 	if err != nil {
@@ -57,8 +57,8 @@ func command[Reply any](ctx context.Context, db *driver.Database, cmd bson.D) (R
 	return reply, err
 }
 
-// all decodes the whole result of a query.
-func all[Doc any](ctx context.Context, query func() (*driver.Cursor, error)) ([]Doc, error) {
+// decodeAll decodes the whole result of a query.
+func decodeAll[Doc any](ctx context.Context, query func() (*driver.Cursor, error)) ([]Doc, error) {
 	cursor, err := query()
 	if err != nil {
 		return nil, err

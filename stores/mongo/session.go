@@ -14,39 +14,39 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 )
 
-// A process that freezes or dies inside a transaction keeps its documents
-// locked until the server's transaction lifetime is over, a minute by default.
-// So a lane's transactions run on sessions that are listed in the outbox, and
-// whoever is kept waiting kills the others. That is always safe: a killed
-// transaction is aborted whole.
+// A process that freezes or dies inside a transaction keeps its documents locked
+// until the server's transaction lifetime is over, a minute by default. So each
+// process registers the sessions of a lane's transactions in the outbox, and one
+// that keeps meeting write conflicts kills the lane's other sessions. That is
+// always safe: a killed transaction is aborted whole.
 const (
-	// firstPatience is how long conflicts may last before the first kill. It
+	// firstKillAfter is how long conflicts may last before the first kill. It
 	// doubles with each, so that two slow transactions do not kill each other
 	// for ever.
-	firstPatience = 500 * time.Millisecond
+	firstKillAfter = 500 * time.Millisecond
 
-	// retryLimit ends the retries of a caller who set no deadline.
-	retryLimit = 2 * time.Minute
+	// retryTimeout ends the retries of a caller who set no deadline.
+	retryTimeout = 2 * time.Minute
 
-	// abortLimit bounds the wait for an abort, after the caller has given up.
-	abortLimit = time.Second
+	// abortTimeout bounds the wait for an abort, after the caller has given up.
+	abortTimeout = time.Second
 
-	lingerTime  = 3 * time.Second
+	gracePeriod = 3 * time.Second
 	commitTries = 5
 
-	listingLife    = time.Hour
-	listingRenewal = listingLife / 4
+	registrationTTL     = time.Hour
+	registrationRenewal = registrationTTL / 4
 )
 
 // A laneSession runs the transactions of one lane. It is never ended: the
 // driver would then lend its id to the application, whose transaction might be
-// killed in its stead. The server forgets idle sessions by itself.
+// killed by mistake. The server forgets idle sessions by itself.
 type laneSession struct {
 	*driver.Session
-	listed time.Time
+	registered time.Time
 }
 
-func (ls *laneSession) listingID() string {
+func (ls *laneSession) registrationID() string {
 	return fmt.Sprintf("session/%x", ls.ID().Lookup("id").Value)
 }
 
@@ -70,40 +70,41 @@ func (s *Store) returnSession(lane int, session *laneSession) {
 	l.sessions = append(l.sessions, session)
 }
 
-// list tells other processes about the session.
-func (s *Store) list(ctx context.Context, lane int, session *laneSession) error {
-	if time.Since(session.listed) < listingRenewal {
+// registerSession stores the session's id in the outbox, so that other processes
+// can kill it.
+func (s *Store) registerSession(ctx context.Context, lane int, session *laneSession) error {
+	if time.Since(session.registered) < registrationRenewal {
 		return nil
 	}
-	listing := bson.M{"lane": lane, "session": session.ID(), "expires": fromNow(listingLife)}
-	_, err := s.state.UpdateByID(ctx, session.listingID(), bson.A{bson.M{"$set": listing}}, options.UpdateOne().SetUpsert(true))
+	registration := bson.M{"lane": lane, "session": session.ID(), "expires": fromNow(registrationTTL)}
+	_, err := s.state.UpdateByID(ctx, session.registrationID(), bson.A{bson.M{"$set": registration}}, options.UpdateOne().SetUpsert(true))
 	if err == nil {
-		session.listed = time.Now()
+		session.registered = time.Now()
 	}
 	return err
 }
 
-// killOthers aborts the lane's transactions on all sessions but own. The server
-// lets every user do that to the same user's sessions.
-func (s *Store) killOthers(ctx context.Context, lane int, own *laneSession) error {
-	type listing struct {
+// killOtherSessions aborts the lane's transactions on all sessions but own. The
+// server lets a user kill that user's own sessions without any special right.
+func (s *Store) killOtherSessions(ctx context.Context, lane int, own *laneSession) error {
+	type registration struct {
 		Session bson.Raw `bson:"session"`
 	}
-	listings, err := all[listing](ctx, func() (*driver.Cursor, error) {
-		return s.state.Find(ctx, bson.M{"lane": lane, "session": bson.M{"$exists": true}, "_id": bson.M{"$ne": own.listingID()}})
+	registrations, err := decodeAll[registration](ctx, func() (*driver.Cursor, error) {
+		return s.state.Find(ctx, bson.M{"lane": lane, "session": bson.M{"$exists": true}, "_id": bson.M{"$ne": own.registrationID()}})
 	})
-	if err != nil || len(listings) == 0 {
+	if err != nil || len(registrations) == 0 {
 		return err // to the server, an empty list means all of the user's sessions
 	}
-	sessions := make([]bson.Raw, len(listings))
-	for i, l := range listings {
+	sessions := make([]bson.Raw, len(registrations))
+	for i, l := range registrations {
 		sessions[i] = l.Session
 	}
 	return s.admin().RunCommand(ctx, bson.D{{Key: "killSessions", Value: sessions}}).Err()
 }
 
-// transactOnLane runs fn in a transaction, again if that certainly had no
-// effect. A commit whose outcome is unknown is an error.
+// transactOnLane runs fn in a transaction, and retries if the transaction
+// certainly had no effect. A commit whose outcome is unknown is an error.
 func (s *Store) transactOnLane(ctx context.Context, lane int, fn func(context.Context) error) error {
 	if err := storekit.CheckLane(s.meta, lane); err != nil {
 		return err
@@ -114,23 +115,23 @@ func (s *Store) transactOnLane(ctx context.Context, lane int, fn func(context.Co
 		return err
 	}
 	defer s.returnSession(lane, session)
-	if err := s.list(ctx, lane, session); err != nil {
+	if err := s.registerSession(ctx, lane, session); err != nil {
 		return err
 	}
 
 	var killErr error
-	start, patience := time.Now(), firstPatience
+	start, killAfter := time.Now(), firstKillAfter
 	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
 		again, err := session.attempt(ctx, fn)
 		if !again {
 			return err
 		}
-		if time.Since(start) > retryLimit {
+		if time.Since(start) > retryTimeout {
 			return errors.Join(err, killErr)
 		}
-		if hasCode(err, codeWriteConflict) && time.Since(start) > patience {
-			killErr = s.killOthers(ctx, lane, session)
-			patience = 2 * time.Since(start)
+		if hasCode(err, codeWriteConflict) && time.Since(start) > killAfter {
+			killErr = s.killOtherSessions(ctx, lane, session)
+			killAfter = 2 * time.Since(start)
 		}
 		select {
 		case <-ctx.Done():
@@ -147,16 +148,17 @@ func (ls *laneSession) attempt(ctx context.Context, fn func(context.Context) err
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	ctx, cancel := lingering(ctx)
+	ctx, cancel := withGracePeriod(ctx)
 	defer cancel()
-	if err := ls.StartTransaction(durable()); err != nil {
+	if err := ls.StartTransaction(transactionOptions()); err != nil {
 		return false, err
 	}
 	defer ls.abort(ctx)
 	if err := fn(driver.NewSessionContext(ctx, ls.Session)); err != nil {
 		return errors.Is(err, errOutdated) || isTransient(err) || wasKilled(err), err
 	}
-	// A kill can also hit a commit that has taken effect. Asking again tells.
+	// A commit that was interrupted by a kill may still have taken effect. Sending it
+	// again returns its real outcome.
 	for range commitTries {
 		if err = ls.CommitTransaction(ctx); !wasKilled(err) || isTransient(err) {
 			break
@@ -171,12 +173,12 @@ func wasKilled(err error) bool {
 	return hasCode(err, codeInterrupted) || hasCode(err, codeNoSuchTransaction)
 }
 
-// lingering returns a context that ends lingerTime after ctx. If a
-// transaction's first or last command is cut short, the driver cannot abort the
+// withGracePeriod returns a context that ends gracePeriod after ctx. If a
+// transaction's first or last command is cancelled, the driver cannot abort the
 // transaction, and it keeps its locks.
-func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+func withGracePeriod(ctx context.Context) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(lingerTime, cancel) })
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(gracePeriod, cancel) })
 	return longer, func() {
 		stop()
 		cancel()
@@ -185,7 +187,7 @@ func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func (ls *laneSession) abort(ctx context.Context) {
 	if ls.TransactionRunning() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortLimit)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
 		defer cancel()
 		_ = ls.AbortTransaction(ctx) // if it fails, the session's next transaction or a kill does the same
 	}

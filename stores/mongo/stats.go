@@ -42,7 +42,7 @@ func (s *Store) stats(ctx context.Context) ([]ferry.LaneStats, error) {
 		} `bson:"_id"`
 		N int `bson:"n"`
 	}
-	counts, err := all[count](ctx, func() (*driver.Cursor, error) {
+	counts, err := decodeAll[count](ctx, func() (*driver.Cursor, error) {
 		group := bson.M{"_id": bson.M{"state": "$state", "lane": "$lane"}, "n": bson.M{"$sum": 1}}
 		return s.events.Aggregate(ctx, bson.A{bson.M{"$group": group}}, options.Aggregate().SetHint(queueIndex))
 	})

@@ -39,10 +39,10 @@ type Store struct {
 	meta   ferry.Meta
 	events *driver.Collection // the queues and the letters
 	state  *driver.Collection // identity, open batches, leases and sessions
-	lanes  []lane
+	lanes  []laneCache
 	signal wake.Signal
 
-	largeBatches atomic.Int64 // how many had busyEvents or more
+	largeBatches atomic.Int64 // how many claims returned busyEvents rows or more
 }
 
 // Open returns the outbox that [Migrate] made. The caller keeps db's client
@@ -64,7 +64,7 @@ func Open(ctx context.Context, db *driver.Database, name string, cfg Config) (*S
 		return nil, wrapError("open", name, err)
 	}
 	s.meta.ID, s.meta.Lanes = stored.ID, stored.Lanes
-	s.lanes = make([]lane, stored.Lanes)
+	s.lanes = make([]laneCache, stored.Lanes)
 	return s, nil
 }
 
@@ -81,8 +81,8 @@ func newStore(ctx context.Context, db *driver.Database, name string, cfg Config)
 	return &Store{meta: meta, events: collection(db, name, "events"), state: collection(db, name, "state")}, nil
 }
 
-// collection sets aside the client's preferences, which must change neither
-// what is stored nor where it is read from.
+// collection returns one of the outbox's collections. It overrides the client's
+// settings, which must change neither what is stored nor where it is read from.
 func collection(db *driver.Database, name, part string) *driver.Collection {
 	return db.Collection("ferry."+name+"."+part, options.Collection().
 		SetReadPreference(readpref.Primary()).
@@ -94,10 +94,10 @@ func collection(db *driver.Database, name, part string) *driver.Collection {
 
 var registry = bson.NewRegistry()
 
-// durable are the options of every transaction that this package starts.
-// Under a weaker read concern a scan could return a row without one that was
+// transactionOptions are those of every transaction that this package starts.
+// Under a weaker read concern, a scan could return a row and miss one that was
 // committed before it.
-func durable() *options.TransactionOptionsBuilder {
+func transactionOptions() *options.TransactionOptionsBuilder {
 	return options.Transaction().
 		SetReadPreference(readpref.Primary()).
 		SetReadConcern(readconcern.Snapshot()).

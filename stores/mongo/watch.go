@@ -13,14 +13,14 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
-// A change stream costs the server work for every event that is added or
-// removed, and a relay that is busy has no need of it. So after busyEvents in
-// one second or one batch the stream is closed, and a ticker stands in for it
-// until no batch has been that large for restTime.
+// A change stream costs the server work for every event that is added or removed,
+// and a busy relay does not need it. So after busyEvents in one second or one
+// batch the stream is closed. A timer then wakes the relay every busyTick, until
+// no batch has been that large for quietPeriod.
 const (
-	busyEvents = 200
-	restTime   = 2 * time.Second
-	restTick   = 50 * time.Millisecond
+	busyEvents  = 200
+	quietPeriod = 2 * time.Second
+	busyTick    = 50 * time.Millisecond
 )
 
 var errBusy = errors.New("the outbox is busy")
@@ -35,23 +35,24 @@ func (s *Store) Watch(ctx context.Context, wake func()) error {
 // is busy.
 func (s *Store) listen(ctx context.Context, wake func()) error {
 	for {
-		if err := s.follow(ctx, wake); ctx.Err() != nil || !errors.Is(err, errBusy) {
+		if err := s.wakeOnChanges(ctx, wake); ctx.Err() != nil || !errors.Is(err, errBusy) {
 			return wrapError("watch", s.meta.Name, err)
 		}
-		s.rest(ctx, wake)
+		s.wakeOnTimer(ctx, wake)
 	}
 }
 
-// follow starts from the present, not from a saved place that the oplog could
-// lose, and wakes once for whatever came before.
-func (s *Store) follow(ctx context.Context, wake func()) error {
+// wakeOnChanges calls wake for the changes in a new stream, and returns errBusy
+// when there are too many. It keeps no resume token, which the oplog could outrun;
+// it calls wake once at the start, for earlier events.
+func (s *Store) wakeOnChanges(ctx context.Context, wake func()) error {
 	largeBatches := s.largeBatches.Load()
-	stream, err := s.changes(ctx)
+	stream, err := s.openChangeStream(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortLimit)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
 		defer cancel()
 		_ = stream.Close(ctx) // the server drops an idle cursor by itself
 	}()
@@ -75,19 +76,19 @@ func (s *Store) follow(ctx context.Context, wake func()) error {
 	return errBusy
 }
 
-// changes opens a stream of appends and redrives.
-func (s *Store) changes(ctx context.Context) (*driver.ChangeStream, error) {
+// openChangeStream opens a stream of appends and redrives.
+func (s *Store) openChangeStream(ctx context.Context) (*driver.ChangeStream, error) {
 	return s.events.Clone(options.Collection().SetReadConcern(readconcern.Majority())).Watch(ctx, bson.A{
 		bson.M{"$match": bson.M{"operationType": bson.M{"$in": bson.A{"insert", "update", "invalidate"}}}},
 		bson.M{"$project": bson.M{"_id": 1}},
 	})
 }
 
-func (s *Store) rest(ctx context.Context, wake func()) {
-	largeBatches, until := s.largeBatches.Load(), time.Now().Add(restTime)
-	for wake(); time.Now().Before(until) && backoff.Sleep(ctx, restTick); wake() {
+func (s *Store) wakeOnTimer(ctx context.Context, wake func()) {
+	largeBatches, until := s.largeBatches.Load(), time.Now().Add(quietPeriod)
+	for wake(); time.Now().Before(until) && backoff.Sleep(ctx, busyTick); wake() {
 		if n := s.largeBatches.Load(); n != largeBatches {
-			largeBatches, until = n, time.Now().Add(restTime)
+			largeBatches, until = n, time.Now().Add(quietPeriod)
 		}
 	}
 }

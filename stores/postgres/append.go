@@ -16,7 +16,7 @@ import (
 // outbox's database.
 func (s *Store) Tx(tx pgx.Tx) ferry.Appender {
 	if tx == nil {
-		return refusal{s, "it is nil"}
+		return invalidTx{s, "it is nil"}
 	}
 	return appender{s, s.inTx(tx)}
 }
@@ -49,7 +49,7 @@ func (a appender) insert(ctx context.Context, rows []ferry.Row) error {
 			return err
 		}
 	}
-	if columns := s.typed.filledBy(rows); len(columns) > 0 {
+	if columns := s.typed.columnsFilledBy(rows); len(columns) > 0 {
 		return a.insertTyped(ctx, rows, columns)
 	}
 	if len(rows) == 1 {
@@ -84,14 +84,15 @@ func manyRows(rows []ferry.Row) query.AppendManyParams {
 	return p
 }
 
-// A refusal stands in for a transaction that cannot be used.
-type refusal struct {
+// An invalidTx is the appender for a transaction that cannot be used. Every Append
+// fails with the reason.
+type invalidTx struct {
 	store *Store
 	why   string
 }
 
-func (r refusal) Meta() ferry.Meta { return r.store.meta }
+func (r invalidTx) Meta() ferry.Meta { return r.store.meta }
 
-func (r refusal) Append(context.Context, []ferry.Row) error {
+func (r invalidTx) Append(context.Context, []ferry.Row) error {
 	return r.store.wrapError("append to", fmt.Errorf("%w transaction: %s", ferry.ErrInvalid, r.why))
 }

@@ -16,8 +16,8 @@ const (
 	columnPrefix  = 8
 	minRecord     = recordPrefix + recordColumns*columnPrefix + 3*8
 
-	// epochMicros is the start of the year 2000, from which PostgreSQL counts.
-	epochMicros = 946_684_800_000_000
+	// postgresEpochMicros is the start of the year 2000, from which PostgreSQL counts.
+	postgresEpochMicros = 946_684_800_000_000
 )
 
 var errDamagedBatch = errors.New("the batch is not in the form that this release expects")
@@ -39,12 +39,12 @@ func decodeBatch(b []byte, lane, maxRows int) ([]ferry.Row, error) {
 			Lane:  lane,
 			Pos:   binary.BigEndian.Uint64(col[0]),
 			Group: int64(binary.BigEndian.Uint64(col[1])),
-			Time:  time.UnixMicro(int64(binary.BigEndian.Uint64(col[2])) + epochMicros).UTC(),
-			ID:    string(col[3]), Type: reuse(row.Type, col[4]), Topic: reuse(row.Topic, col[5]),
+			Time:  time.UnixMicro(int64(binary.BigEndian.Uint64(col[2])) + postgresEpochMicros).UTC(),
+			ID:    string(col[3]), Type: reuseString(row.Type, col[4]), Topic: reuseString(row.Topic, col[5]),
 			Key: col[6], Value: col[7], Headers: col[8],
 		}
 		if len(rows) > 0 && row.Pos <= rows[len(rows)-1].Pos {
-			return nil, errDamagedBatch // SQL does not promise an aggregate its input's order
+			return nil, errDamagedBatch // SQL does not guarantee that string_agg keeps the rows in order
 		}
 		rows = append(rows, row)
 	}
@@ -73,8 +73,8 @@ func splitRecord(b []byte, columns *[recordColumns][]byte) (rest []byte, ok bool
 	return b, true
 }
 
-// reuse spares an allocation when a text repeats the previous row's.
-func reuse(previous string, text []byte) string {
+// reuseString returns text as a string, without allocating if it equals previous.
+func reuseString(previous string, text []byte) string {
 	if previous == string(text) {
 		return previous
 	}

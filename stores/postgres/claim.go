@@ -47,8 +47,8 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 		held  *int
 		batch []byte
 	)
-	err = s.call(ctx, claimSQL, c.Lane, c.Prev, c.Token, c.Writer, c.Landed,
-		bury, add, string(hold), max(c.MaxRows, 0), min(c.MaxBytes, maxBatchBytes), s.surveys.due(surveyInterval)).Scan(&held, &batch)
+	err = s.callProcedure(ctx, claimSQL, c.Lane, c.Prev, c.Token, c.Writer, c.Landed,
+		bury, add, string(hold), max(c.MaxRows, 0), min(c.MaxBytes, maxBatchBytes), s.horizonUpdates.due(horizonInterval)).Scan(&held, &batch)
 	if err != nil {
 		return ferry.Claimed{}, err
 	}
@@ -60,7 +60,7 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 	return ferry.Claimed{Rows: rows, Held: *held}, err
 }
 
-// Burials and added rows are rare, so they travel as JSON.
+// Rows to set aside and rows to add are rare, so they are sent as JSON.
 type (
 	jsonBurial struct {
 		Pos    int64            `json:"pos"`

@@ -14,9 +14,9 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
 
-// A database is the way to the tables of one outbox or inbox.
+// A database runs queries on the tables of one outbox or inbox.
 type database struct {
-	link
+	poolerInfo
 	pool  *pgxpool.Pool
 	names *schema.Names
 
@@ -24,16 +24,17 @@ type database struct {
 	q *query.Queries
 }
 
-// locate checks the names and settles the schema. Without one, that is where
-// the search_path finds the table with the given suffix, or would create it.
-func locate(ctx context.Context, pool *pgxpool.Pool, schemaName, name string, lanes int, suffix string) (d database, err error) {
+// newDatabase checks the names and chooses the schema. If schemaName is empty, it
+// is the one in which the search_path finds the table with the given suffix, or
+// would create it.
+func newDatabase(ctx context.Context, pool *pgxpool.Pool, schemaName, name string, lanes int, suffix string) (d database, err error) {
 	if d.names, err = newNames(schemaName, name, lanes); err != nil {
 		return d, err
 	}
 	if d.pool = pool; pool == nil {
 		return d, fmt.Errorf("%w pool: it is nil", ferry.ErrInvalid)
 	}
-	if d.link, err = probe(ctx, pool); err != nil {
+	if d.poolerInfo, err = detectPooler(ctx, pool); err != nil {
 		return d, err
 	}
 	if schemaName == "" {
@@ -65,10 +66,11 @@ func (d *database) inTx(tx pgx.Tx) query.DBTX {
 	return tx
 }
 
-func (d *database) queries(db query.DBTX) *query.Queries { return query.New(named{db, d.names}) }
+func (d *database) queries(db query.DBTX) *query.Queries { return query.New(namedDB{db, d.names}) }
 
-// call runs a procedure. To be allowed to commit, it must travel alone.
-func (d *database) call(ctx context.Context, sql string, args ...any) pgx.Row {
+// callProcedure runs a CALL. A procedure may commit only if it is the sole
+// statement of its transaction, so this does not go through autocommit.
+func (d *database) callProcedure(ctx context.Context, sql string, args ...any) pgx.Row {
 	if sql = d.names.Query(sql); d.unprepared {
 		return d.noTx().QueryRow(ctx, sql, args...)
 	}
@@ -77,21 +79,21 @@ func (d *database) call(ctx context.Context, sql string, args ...any) pgx.Row {
 	return batchRow{d.pool.SendBatch(ctx, &batch)}
 }
 
-// named puts the real names in sqlc's queries.
-type named struct {
+// namedDB replaces the placeholder names in sqlc's queries with the real ones.
+type namedDB struct {
 	db    query.DBTX
 	names *schema.Names
 }
 
-func (n named) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+func (n namedDB) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
 	return n.db.Exec(ctx, n.names.Query(sql), args...)
 }
 
-func (n named) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+func (n namedDB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	return n.db.Query(ctx, n.names.Query(sql), args...)
 }
 
-func (n named) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+func (n namedDB) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	return n.db.QueryRow(ctx, n.names.Query(sql), args...)
 }
 
@@ -113,14 +115,14 @@ func (a autocommit) send(ctx context.Context, sql string, args []any) pgx.BatchR
 func (a autocommit) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
 	results := a.send(ctx, sql, args)
 	tag, err := results.Exec()
-	return tag, finish(results, err)
+	return tag, closeBatch(results, err)
 }
 
 func (a autocommit) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	results := a.send(ctx, sql, args)
 	rows, err := results.Query()
 	if err != nil {
-		return nil, finish(results, err)
+		return nil, closeBatch(results, err)
 	}
 	return batchRows{rows, results}, nil
 }
@@ -136,17 +138,17 @@ type batchRows struct {
 
 func (r batchRows) Close() {
 	r.Rows.Close()
-	_ = r.results.Close() // the statement only read, and Err has had its say
+	_ = r.results.Close() // the statement wrote nothing, and Rows.Err reports a failed read
 }
 
 type batchRow struct{ results pgx.BatchResults }
 
 func (r batchRow) Scan(dest ...any) error {
-	return finish(r.results, r.results.QueryRow().Scan(dest...))
+	return closeBatch(r.results, r.results.QueryRow().Scan(dest...))
 }
 
-// finish waits for a batch's commit, and returns the first error.
-func finish(results pgx.BatchResults, err error) error {
+// closeBatch waits for a batch's commit, and returns the first error.
+func closeBatch(results pgx.BatchResults, err error) error {
 	if closeErr := results.Close(); err == nil {
 		return closeErr
 	}

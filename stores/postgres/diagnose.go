@@ -109,10 +109,10 @@ func (s *Store) checkSequence(ctx context.Context) ferry.Finding {
 	switch {
 	case err != nil:
 		return storekit.Unchecked(err)
-	case positions.Drawn < positions.Highest:
-		// RESTART begins a new era, which also clears the floors.
+	case positions.LastIssued < positions.Highest:
+		// RESTART also makes claims ignore the lanes' old floors; see floor.go.
 		return storekit.Problem(fmt.Sprintf("the sequence was set back: it is at %d, and positions up to %d were used, so new events can be late or out of order",
-			positions.Drawn, positions.Highest),
+			positions.LastIssued, positions.Highest),
 			fmt.Sprintf("stop the writers, then ALTER SEQUENCE %s RESTART WITH %d", name, positions.Highest+1))
 	}
 	return storekit.Passed("the sequence has CACHE 1 and is ahead of every event")
@@ -131,7 +131,8 @@ func (s *Store) checkOrigin(ctx context.Context) ferry.Finding {
 	if err != nil {
 		return storekit.Unchecked(err)
 	}
-	// An origin is "system identifier/database". A role may be denied the first.
+	// An origin is "system identifier/database". The identifier is empty
+	// if the role may not read it; then only the databases are compared.
 	if strings.HasPrefix(origin.Recorded, "/") || strings.HasPrefix(origin.Present, "/") {
 		_, origin.Recorded, _ = strings.Cut(origin.Recorded, "/")
 		_, origin.Present, _ = strings.Cut(origin.Present, "/")

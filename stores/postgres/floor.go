@@ -6,19 +6,25 @@ import (
 	"time"
 )
 
-// Each lane has a floor, under which it has no events and will get none. Claims
-// and polls start there, so they do not step over the deleted rows that an old
-// snapshot keeps in the index. The database moves the floors; this file says when.
+// A lane's floor is a position at or below which it has no events and will get
+// none. Claims and polls start there, and so skip the deleted rows that an old
+// snapshot keeps in the index.
+//
+// The horizon is the position up to which every writer's transaction has ended.
+// A claim raises its lane's floor, but never past the horizon. Floors are ignored
+// once the sequence is restarted or restored, which the SQL calls a new era.
+//
+// The SQL in internal/schema moves both; this file decides when.
 const (
-	// A survey lets the floors rise. It reads pg_locks, which is too dear for
-	// every claim. The count bounds how far a busy relay's floors lag behind.
-	surveyInterval = time.Second
-	surveyRows     = 2048
+	// Updating the horizon (outbox_survey) reads pg_locks, which costs too much for
+	// every claim. It is done after this much time, or this many claimed rows.
+	horizonInterval = time.Second
+	horizonRows     = 2048
 
-	// An audit looks under the floors, so it does step over deleted rows, and
-	// is given up if that takes long.
-	auditInterval = 30 * time.Second
-	auditTimeout  = time.Second
+	// Checking for events below the floors (outbox_audit) has to read the deleted
+	// rows, so it is rare and has a timeout.
+	floorCheckInterval = 30 * time.Second
+	floorCheckTimeout  = time.Second
 )
 
 // A schedule is due at first, and then whenever an interval has passed.
@@ -29,20 +35,21 @@ func (s *schedule) due(interval time.Duration) bool {
 	return (last == nil || time.Since(*last) >= interval) && s.last.CompareAndSwap(last, new(time.Now()))
 }
 
-// countClaimed brings the next survey forward after every surveyRows.
+// countClaimed makes a horizon update due after every horizonRows rows.
 func (s *Store) countClaimed(rows int) {
-	total := s.claimed.Add(int64(rows))
-	if total/surveyRows != (total-int64(rows))/surveyRows {
-		s.surveys.last.Store(nil)
+	total := s.claimedRows.Add(int64(rows))
+	if total/horizonRows != (total-int64(rows))/horizonRows {
+		s.horizonUpdates.last.Store(nil)
 	}
 }
 
-// audit rides on a relay's heartbeat, and takes little of its lease.
-func (s *Store) audit(ctx context.Context, lease time.Duration) {
-	if !s.audits.due(auditInterval) {
+// checkFloors resets the floors if an event lies below one. It is called when a
+// relay renews its lease, so it takes at most a quarter of the lease.
+func (s *Store) checkFloors(ctx context.Context, lease time.Duration) {
+	if !s.floorChecks.due(floorCheckInterval) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(lease/4, auditTimeout))
+	ctx, cancel := context.WithTimeout(ctx, min(lease/4, floorCheckTimeout))
 	defer cancel()
-	_ = s.q.Audit(ctx) // a later one makes up for it
+	_ = s.q.CheckFloors(ctx) // if it fails, the next check does the work
 }

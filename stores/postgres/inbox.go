@@ -39,7 +39,7 @@ type Inbox struct {
 
 // MigrateInbox is [Migrate] for an inbox, which may share an outbox's name.
 func MigrateInbox(ctx context.Context, db *pgxpool.Pool, name string, cfg InboxConfig) error {
-	d, err := locate(ctx, db, cfg.Schema, name, 0, "inbox_format")
+	d, err := newDatabase(ctx, db, cfg.Schema, name, 0, "inbox_format")
 	if err != nil {
 		return inboxError("migrate", name, err)
 	}
@@ -65,7 +65,7 @@ func OpenInbox(ctx context.Context, db *pgxpool.Pool, name string, cfg InboxConf
 	default:
 		return nil, inboxError("open", name, fmt.Errorf("%w isolation level %.60q", ferry.ErrInvalid, cfg.Isolation))
 	}
-	d, err := locate(ctx, db, cfg.Schema, name, 0, "inbox_format")
+	d, err := newDatabase(ctx, db, cfg.Schema, name, 0, "inbox_format")
 	if err != nil {
 		return nil, inboxError("open", name, err)
 	}
@@ -119,7 +119,8 @@ func (in *Inbox) begin(ctx context.Context, id string) (pgx.Tx, error) {
 			return tx, nil
 		}
 		_ = tx.Rollback(ctx) // if that fails, pgx closes the connection
-		// Above READ COMMITTED, this is how losing the race for an id looks.
+		// Above READ COMMITTED, a serialization failure means that another call recorded
+		// id at the same time. The next attempt sees its record.
 		if sqlState(err) != serializationFailure {
 			return nil, err
 		}

@@ -26,7 +26,7 @@ func migrateOutbox(ctx context.Context, db *pgxpool.Pool, name string, cfg Confi
 	if err != nil {
 		return err
 	}
-	d, err := locate(ctx, db, cfg.Schema, name, cfg.Lanes, "meta")
+	d, err := newDatabase(ctx, db, cfg.Schema, name, cfg.Lanes, "meta")
 	if err != nil {
 		return err
 	}
@@ -40,8 +40,9 @@ func migrateOutbox(ctx context.Context, db *pgxpool.Pool, name string, cfg Confi
 	})
 }
 
-// migrate applies what missing reports. It asks once without the lock, so that
-// a start-up with nothing to do never waits for another's migration.
+// migrate applies the migrations that missing returns. It first calls missing
+// without the lock, so that a process with nothing to do never waits for another's
+// migration.
 func (d *database) migrate(ctx context.Context, missing func(*query.Queries) ([]Migration, error)) error {
 	if todo, err := missing(d.q); err != nil || len(todo) == 0 {
 		return err

@@ -27,7 +27,7 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 	if err != nil {
 		return nil, err
 	}
-	d, err := locate(ctx, db, cfg.Schema, name, cfg.Lanes, "meta")
+	d, err := newDatabase(ctx, db, cfg.Schema, name, cfg.Lanes, "meta")
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,8 @@ type storedOutbox struct {
 	version int
 }
 
-// readOutbox refuses an outbox that no migration could make fit.
+// readOutbox reads the stored identity. It fails for what Migrate cannot mend: a
+// newer format, or another number of lanes.
 func readOutbox(ctx context.Context, q *query.Queries, names *schema.Names, lanes int) (stored storedOutbox, err error) {
 	stored.version, err = readVersion(ctx, q, names, "meta", q.Version, len(schema.Outbox))
 	if err != nil || stored.version == 0 {

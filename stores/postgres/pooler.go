@@ -10,8 +10,9 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 )
 
-// A link describes how a pool reaches the server.
-type link struct {
+// poolerInfo says whether the pool reaches the server through a pooler, such as
+// PgBouncer.
+type poolerInfo struct {
 	pooled bool
 
 	// unprepared says to do without named prepared statements, which are pgx's
@@ -19,8 +20,9 @@ type link struct {
 	unprepared bool
 }
 
-// probe knows a pooler by the process id in its greeting, which it makes up.
-func probe(ctx context.Context, pool *pgxpool.Pool) (l link, err error) {
+// detectPooler compares the process id that the connection was given at start-up
+// with the server's own. A pooler makes that id up, so the two differ.
+func detectPooler(ctx context.Context, pool *pgxpool.Pool) (l poolerInfo, err error) {
 	err = pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
 		var (
 			pid       int64
@@ -32,7 +34,8 @@ func probe(ctx context.Context, pool *pgxpool.Pool) (l link, err error) {
 		}
 		l.pooled = pid != int64(conn.Conn().PgConn().PID())
 
-		// Any other isolation level needs autocommit, and a batch cannot choose its mode.
+		// At any other isolation level, queries must go through autocommit, which sends
+		// batches. pgx cannot choose the query mode of a single batch.
 		cfg := conn.Conn().Config()
 		l.unprepared = l.pooled && isolation == pgx.ReadCommitted &&
 			cfg.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement && cfg.DescriptionCacheCapacity > 0
@@ -41,7 +44,8 @@ func probe(ctx context.Context, pool *pgxpool.Pool) (l link, err error) {
 	return l, err
 }
 
-// unprepared leaves no statement behind on the server's connection.
+// unprepared runs queries without leaving a named prepared statement on the
+// server's connection.
 type unprepared struct{ db query.DBTX }
 
 func withoutPreparing(args []any) []any {

@@ -27,10 +27,10 @@ type Execer interface {
 // A [*sql.DB] is refused, since its events would outlive a rollback.
 func (s *Store) SQLTx(tx Execer) ferry.Appender {
 	if v := reflect.ValueOf(tx); tx == nil || v.Kind() == reflect.Pointer && v.IsNil() {
-		return refusal{s, "it is nil"}
+		return invalidTx{s, "it is nil"}
 	}
 	if _, ok := tx.(*sql.DB); ok {
-		return refusal{s, "a *sql.DB is not one; begin one, or use NoTx"}
+		return invalidTx{s, "a *sql.DB is not one; begin one, or use NoTx"}
 	}
 	return appender{s, sqlDB{tx: tx}}
 }

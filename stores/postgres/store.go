@@ -24,8 +24,8 @@ type Store struct {
 	typed  typedInserts
 	signal wake.Signal // its Notify is nil with Config.NoNotify
 
-	surveys, audits schedule
-	claimed         atomic.Int64
+	horizonUpdates, floorChecks schedule
+	claimedRows                 atomic.Int64
 }
 
 // Meta implements [ferry.Store].
@@ -36,7 +36,7 @@ func (s *Store) Meta() ferry.Meta { return s.meta }
 func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
 	live, err := s.lease(ctx, l)
 	if err == nil && l.Relay != "" && l.TTL > 0 {
-		s.audit(ctx, l.TTL)
+		s.checkFloors(ctx, l.TTL)
 	}
 	return live, s.wrapError("lease", err)
 }
@@ -153,7 +153,8 @@ func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 	return letters, nil
 }
 
-// sqlc cannot read what a procedure returns, so the two calls are written out.
+// sqlc cannot read what a procedure returns, so resolveSQL and claimSQL are
+// not in queries/.
 const resolveSQL = `CALL outbox_resolve($1::int, $2::bigint[], $3::boolean)`
 
 // Resolve implements [ferry.Store].
@@ -167,7 +168,7 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 	}
 	slices.Sort(positions)
 	var found int
-	if err := s.call(ctx, resolveSQL, r.Lane, positions, r.Discard).Scan(&found); err != nil {
+	if err := s.callProcedure(ctx, resolveSQL, r.Lane, positions, r.Discard).Scan(&found); err != nil {
 		return 0, s.wrapError("resolve letters of", err)
 	}
 	if found > 0 {

@@ -29,8 +29,9 @@ type typedInserts struct {
 
 type typedStatements struct{ one, many string }
 
-// filledBy returns the columns that any of the rows names, in the table's order.
-func (t *typedInserts) filledBy(rows []ferry.Row) []string {
+// columnsFilledBy returns the columns that any of the rows names, in the table's
+// order.
+func (t *typedInserts) columnsFilledBy(rows []ferry.Row) []string {
 	var filled []string
 	for _, column := range t.columns {
 		for i := range rows {
@@ -43,8 +44,8 @@ func (t *typedInserts) filledBy(rows []ferry.Row) []string {
 	return filled
 }
 
-// The application's names are joined in after the placeholders are replaced, so
-// that they are never taken for one.
+// The application's column names are added after the placeholders are replaced, so
+// that a column is never mistaken for a placeholder.
 const (
 	typedInsert = `INSERT INTO outbox_events (ferry_group, ferry_time, ferry_lane, ferry_id, ferry_type, ferry_topic, ferry_key, ferry_value, ferry_headers`
 	selectOne   = `) SELECT $1::bigint, $2::timestamptz, $3::int, $4::text, $5::text, $6::text, $7::bytea, $8::bytea, $9::bytea`
@@ -92,8 +93,8 @@ func (a appender) insertTyped(ctx context.Context, rows []ferry.Row, columns []s
 	return err
 }
 
-// jsonbObject refuses what the server would, where the error would cost the
-// caller its transaction.
+// jsonbObject returns text if it is an object that jsonb can hold. It checks this
+// here because an error from the server would abort the caller's transaction.
 func jsonbObject(text []byte) (string, error) {
 	if text = bytes.TrimSpace(text); len(text) == 0 {
 		return "{}", nil
@@ -122,8 +123,8 @@ func jsonbObject(text []byte) (string, error) {
 	}
 }
 
-// readEscape reads the escape at the start of a piece of valid JSON. Only for
-// \u is the result the code that it stands for.
+// readEscape reads the escape at the start of b, which is part of valid JSON. It
+// returns the code of a \u escape, or else the character after the backslash.
 func readEscape(b []byte) (r rune, rest []byte) {
 	if b[1] != 'u' {
 		return rune(b[1]), b[2:]

@@ -19,9 +19,9 @@ import (
 // TxPipeline or TxPipelined, with or without Watch. A plain pipeline is refused
 // with [ferry.ErrInvalid].
 //
-// An enqueue only adds commands to pipe: the server's verdict is the error of
-// its Exec. If the reply to that is lost, the transaction may or may not have
-// been executed; go-redis does not send it again.
+// An enqueue only adds commands to pipe, so the error of its Exec says whether
+// they succeeded. If the reply to that is lost, the transaction may or may not
+// have been executed; go-redis does not send it again.
 func (s *Store) Tx(pipe driver.Pipeliner) ferry.Appender { return txAppender{s, pipe} }
 
 // NoTx returns an appender that commits each enqueue by itself, all or nothing.
@@ -40,7 +40,7 @@ func (a txAppender) Append(ctx context.Context, rows []ferry.Row) error {
 		err := fmt.Errorf("%w pipeline: it is not a MULTI/EXEC transaction; use TxPipeline or TxPipelined", ferry.ErrInvalid)
 		return wrapError("append to", s.meta.Name, err)
 	}
-	if err := s.push(ctx, a.pipe, rows); err != nil {
+	if err := s.queueAppends(ctx, a.pipe, rows); err != nil {
 		return wrapError("append to", s.meta.Name, err)
 	}
 	s.signal.Fire()
@@ -53,20 +53,22 @@ func (a autoAppender) Meta() ferry.Meta { return a.store.meta }
 
 func (a autoAppender) Append(ctx context.Context, rows []ferry.Row) error {
 	s := a.store
-	if cmds, err := s.db.TxPipelined(ctx, func(pipe driver.Pipeliner) error { return s.push(ctx, pipe, rows) }); err != nil {
+	if cmds, err := s.db.TxPipelined(ctx, func(pipe driver.Pipeliner) error { return s.queueAppends(ctx, pipe, rows) }); err != nil {
 		return wrapError("append to", s.meta.Name, firstFailure(cmds, err))
 	}
 	s.signal.Fire()
 	return nil
 }
 
-// smallPayload is the most that a record's payload may take unless its lane is
-// marked as large. It is part of the stored format; see lua/claim.lua.
+// A payload over smallPayload bytes sets its lane's "large" flag. Without that
+// flag a claim can bound a batch's size by its number of rows. The value is part
+// of the stored format; see lua/claim.lua.
 const smallPayload = 512
 
-// push queues one RPUSH for each lane that has rows. A script could be missing
-// when EXEC runs, and the caller's other commands would take effect without it.
-func (s *Store) push(ctx context.Context, pipe driver.Pipeliner, rows []ferry.Row) error {
+// queueAppends queues one RPUSH for each lane that has rows. It uses no script:
+// one could be missing when EXEC runs, and the caller's other commands would then
+// take effect without the events.
+func (s *Store) queueAppends(ctx context.Context, pipe driver.Pipeliner, rows []ferry.Row) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -94,8 +96,9 @@ func (s *Store) push(ctx context.Context, pipe driver.Pipeliner, rows []ferry.Ro
 	return pipe.BatchProcess(ctx, cmds...)
 }
 
-// firstFailure returns the cause of a transaction's error: the refusal behind
-// an EXECABORT, and not a command that only found no value.
+// firstFailure returns the cause of a transaction's error. For EXECABORT that is
+// the command that Redis refused. A command that only found no value is not a
+// failure.
 func firstFailure(cmds []driver.Cmder, err error) error {
 	if !errors.Is(err, driver.Nil) && !driver.IsExecAbortError(err) {
 		return err
@@ -118,7 +121,7 @@ var (
 
 // isPlainPipeline reports whether pipe certainly runs without MULTI. The two
 // kinds have one type, and differ only in the function that executes them, so
-// this goes by that function's name. What it does not recognise passes.
+// this goes by that function's name. An unknown name counts as a transaction.
 func isPlainPipeline(pipe driver.Pipeliner) bool {
 	p, ok := pipe.(*driver.Pipeline)
 	if !ok || p == nil {

@@ -28,7 +28,7 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 	for _, row := range c.Add {
 		args = append(args, encodeRecord(row))
 	}
-	r, err := s.onLane(ctx, claimScript, c.Lane, args...)
+	r, err := s.runOnLane(ctx, claimScript, c.Lane, args...)
 	if err != nil {
 		return claimed, err
 	}
@@ -37,12 +37,12 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 	}
 
 	claimed.Held = int(r.number())
-	head, run := uint64(r.number()), int(r.number())
-	loose := make([]uint64, r.number())
-	for i := range loose {
-		loose[i] = uint64(r.number())
+	head, inList := uint64(r.number()), int(r.number())
+	inFront := make([]uint64, r.number())
+	for i := range inFront {
+		inFront[i] = uint64(r.number())
 	}
-	positions := withRun(loose, head, run)
+	positions := appendListPositions(inFront, head, inList)
 	var records []string
 	for r.more() {
 		records = append(records, r.text())
@@ -51,7 +51,7 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 		return claimed, r.err
 	}
 	if len(records) < len(positions) {
-		if records, err = s.fetch(ctx, c, run); err != nil {
+		if records, err = s.fetchBatch(ctx, c, inList); err != nil {
 			return claimed, err
 		}
 	}
@@ -64,9 +64,10 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 	return claimed, nil
 }
 
-// fetch reads the batch that c opened, which is the first n records of the list
-// for as long as the lane has c's token. MULTI would fail on a full server.
-func (s *Store) fetch(ctx context.Context, c ferry.Claim, n int) ([]string, error) {
+// fetchBatch reads the batch that c opened. That is the first n records of the
+// list for as long as the lane has c's token, so it reads the token before and
+// after. It cannot use MULTI, which fails on a server that is out of memory.
+func (s *Store) fetchBatch(ctx context.Context, c ferry.Claim, n int) ([]string, error) {
 	master, err := s.master(ctx)
 	if err != nil {
 		return nil, err
@@ -84,8 +85,9 @@ func (s *Store) fetch(ctx context.Context, c ferry.Claim, n int) ([]string, erro
 	return records.Val(), nil
 }
 
-// withRun adds the positions of the first n records in a lane's list.
-func withRun(positions []uint64, head uint64, n int) []uint64 {
+// appendListPositions appends the positions of the first n records in a lane's
+// list. head is the position before the first of them.
+func appendListPositions(positions []uint64, head uint64, n int) []uint64 {
 	for range n {
 		head++
 		positions = append(positions, head)
@@ -100,7 +102,7 @@ func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
 }
 
 func (s *Store) load(ctx context.Context, lane int) (ferry.Batch, error) {
-	r, err := s.onLane(ctx, loadScript, lane)
+	r, err := s.runOnLane(ctx, loadScript, lane)
 	if err != nil {
 		return ferry.Batch{}, err
 	}
@@ -112,6 +114,6 @@ func (s *Store) load(ctx context.Context, lane int) (ferry.Batch, error) {
 		}
 		batch.Positions = append(batch.Positions, pos)
 	}
-	batch.Positions = withRun(batch.Positions, uint64(r.number()), int(r.number()))
+	batch.Positions = appendListPositions(batch.Positions, uint64(r.number()), int(r.number()))
 	return batch, r.err
 }

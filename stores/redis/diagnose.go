@@ -13,15 +13,15 @@ import (
 // Diagnose implements [ferry.Diagnoser]. It changes no key. A user who may not
 // run INFO or CONFIG GET gets warnings for the settings that need them.
 func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, error) {
-	facts, err := readInfo(ctx, s.db, s.metaKey())
+	server, err := readInfo(ctx, s.db, s.metaKey())
 	if err != nil {
 		return nil, wrapError("diagnose", s.meta.Name, err)
 	}
-	byInfo := func(check func(info) ferry.Finding) ferry.Finding {
-		if len(facts) == 0 {
+	byInfo := func(check func(serverInfo) ferry.Finding) ferry.Finding {
+		if len(server) == 0 {
 			return storekit.Unchecked(errors.New("the server does not answer INFO"))
 		}
-		return check(facts)
+		return check(server)
 	}
 	stored, err := readIdentity(ctx, s.db, s.metaKey())
 	origin := storekit.Origin(stored.origin, s.origin())
@@ -30,7 +30,7 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 	}
 	return []ferry.Finding{
 		storekit.Named("format", storekit.Format(s.meta, format, stored.id, err)),
-		storekit.Named("durability", byInfo(func(facts info) ferry.Finding { return s.checkDurability(ctx, facts) })),
+		storekit.Named("durability", byInfo(func(server serverInfo) ferry.Finding { return s.checkDurability(ctx, server) })),
 		storekit.Named("replication", byInfo(checkReplication)),
 		storekit.Named("eviction", byInfo(checkEviction)),
 		storekit.Named("memory", byInfo(checkMemory)),
@@ -40,12 +40,12 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 	}, nil
 }
 
-func (s *Store) checkDurability(ctx context.Context, facts info) ferry.Finding {
+func (s *Store) checkDurability(ctx context.Context, server serverInfo) ferry.Finding {
 	const remedy = "set appendonly yes, appendfsync always and no-appendfsync-on-rewrite no"
-	if facts["aof_enabled"] != "1" {
+	if server["aof_enabled"] != "1" {
 		return storekit.Problem("there is no append-only file: a restart can lose or repeat events", remedy)
 	}
-	if facts["aof_last_write_status"] == "err" {
+	if server["aof_last_write_status"] == "err" {
 		return storekit.Problem("the last write to the append-only file failed", "free the server's disk")
 	}
 	master, err := s.master(ctx)
@@ -66,28 +66,28 @@ func (s *Store) checkDurability(ctx context.Context, facts info) ferry.Finding {
 	return storekit.Passed("every write is synced to the append-only file")
 }
 
-func checkReplication(facts info) ferry.Finding {
-	switch replicas := facts.number("connected_slaves"); {
-	case facts["role"] != "master":
+func checkReplication(server serverInfo) ferry.Finding {
+	switch replicas := server.number("connected_slaves"); {
+	case server["role"] != "master":
 		return storekit.Problem("the server is a replica", "connect to the master, or through Sentinel")
 	case replicas > 0:
 		return storekit.Warning(fmt.Sprintf("replicas: %d. They follow asynchronously, so a failover can lose or repeat the last events", replicas),
 			"let consumers drop repeats with an inbox, and bound the loss with min-replicas-to-write")
 	}
-	return storekit.Passed(fmt.Sprintf("Redis %s, a master without replicas", facts["redis_version"]))
+	return storekit.Passed(fmt.Sprintf("Redis %s, a master without replicas", server["redis_version"]))
 }
 
-func checkEviction(facts info) ferry.Finding {
-	if facts.evicts() {
-		return storekit.Problem(fmt.Sprintf("maxmemory-policy is %q, which deletes keys when memory is full", facts["maxmemory_policy"]),
+func checkEviction(server serverInfo) ferry.Finding {
+	if server.evicts() {
+		return storekit.Problem(fmt.Sprintf("maxmemory-policy is %q, which deletes keys when memory is full", server["maxmemory_policy"]),
 			"set maxmemory-policy noeviction")
 	}
 	return storekit.Passed("maxmemory-policy is noeviction")
 }
 
-func checkMemory(facts info) ferry.Finding {
+func checkMemory(server serverInfo) ferry.Finding {
 	const remedy = "raise maxmemory, or drain the backlog and discard dead letters"
-	used, limit := facts.number("used_memory")-facts.number("mem_not_counted_for_evict"), facts.number("maxmemory")
+	used, limit := server.number("used_memory")-server.number("mem_not_counted_for_evict"), server.number("maxmemory")
 	detail := fmt.Sprintf("%d MiB of %d MiB are in use", used>>20, limit>>20)
 	switch {
 	case limit == 0:
@@ -100,14 +100,14 @@ func checkMemory(facts info) ferry.Finding {
 	return storekit.Passed(detail)
 }
 
-var expiringScript = inline(reads, `
+var expiringScript = newScript(flagNoWrites, `
 for _, key in ipairs(KEYS) do
   if redis.call('PTTL', key) >= 0 then return { key } end
 end
 return {}`)
 
 func (s *Store) checkExpiry(ctx context.Context) ferry.Finding {
-	r, err := run(ctx, s.db, expiringScript, append(slices.Concat(s.lanes...), s.metaKey()))
+	r, err := runScript(ctx, s.db, expiringScript, append(slices.Concat(s.lanes...), s.metaKey()))
 	switch {
 	case err != nil:
 		return storekit.Unchecked(err)

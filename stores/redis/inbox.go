@@ -15,8 +15,9 @@ import (
 
 const purgeChunk = 1000
 
-// afterConflict paces the attempts of a handler whose watched keys keep changing.
-var afterConflict = backoff.Policy{Min: time.Millisecond, Max: 100 * time.Millisecond}
+// conflictBackoff paces the attempts of a handler whose watched keys keep
+// changing.
+var conflictBackoff = backoff.Policy{Min: time.Millisecond, Max: 100 * time.Millisecond}
 
 // InboxConfig holds an inbox's settings.
 type InboxConfig struct {
@@ -96,9 +97,9 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 			return false, fnErr
 		}
 		if !errors.Is(err, driver.TxFailedErr) {
-			return ran, wrapError("record in inbox", in.name, in.explain(err))
+			return ran, wrapError("record in inbox", in.name, in.explainSlotError(err))
 		}
-		if !backoff.Sleep(ctx, afterConflict.Delay(conflicts)) {
+		if !backoff.Sleep(ctx, conflictBackoff.Delay(conflicts)) {
 			return false, wrapError("record in inbox", in.name, ctx.Err())
 		}
 	}
@@ -106,15 +107,15 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 
 // attempt executes what fill queues, if id is new and fill returns true.
 //
-// Watching the set of ids would make every delivery conflict with every other.
-// So deliveries of one id watch a key of their own, and the one that wins
-// touches it, without leaving it behind.
+// Watching the set of ids would make every delivery conflict with every other. So
+// deliveries of one id watch a guard key for that id. The first to commit sets and
+// deletes the key, which aborts the others and leaves nothing behind.
 func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, driver.Pipeliner) bool) (ran bool, err error) {
 	guard := in.prefix + "guard:" + id
 	err = in.db.Watch(ctx, func(tx *driver.Tx) error {
-		look := tx.Pipeline()
-		now, recorded := look.Time(ctx), look.ZScore(ctx, in.idsKey(), id)
-		if _, err := look.Exec(ctx); !errors.Is(recorded.Err(), driver.Nil) || now.Err() != nil {
+		lookup := tx.Pipeline()
+		now, recorded := lookup.Time(ctx), lookup.ZScore(ctx, in.idsKey(), id)
+		if _, err := lookup.Exec(ctx); !errors.Is(recorded.Err(), driver.Nil) || now.Err() != nil {
 			return err
 		}
 
@@ -135,8 +136,9 @@ func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, d
 	return ran, err
 }
 
-// explain adds the likely cause to Redis Cluster's refusals.
-func (in *Inbox) explain(err error) error {
+// explainSlotError adds the likely cause to Redis Cluster's MOVED and CROSSSLOT
+// errors.
+func (in *Inbox) explainSlotError(err error) error {
 	if _, moved := driver.IsMovedError(err); moved || driver.HasErrorPrefix(err, "CROSSSLOT") {
 		return fmt.Errorf("%w; every key of the handler needs the hash tag of %q", err, in.idsKey())
 	}
@@ -156,13 +158,13 @@ func (in *Inbox) purge(ctx context.Context, olderThan time.Duration) (total int,
 		return 0, err
 	}
 	keys := []string{in.idsKey()}
-	r, err := run(ctx, in.db, clockScript, keys)
+	r, err := runScript(ctx, in.db, clockScript, keys)
 	if err != nil {
 		return 0, err
 	}
 	cutoff := r.number()*1e6 + r.number() - olderThan.Microseconds()
 	for r.err == nil {
-		if r, err = run(ctx, in.db, purgeScript, keys, cutoff, purgeChunk); err != nil {
+		if r, err = runScript(ctx, in.db, purgeScript, keys, cutoff, purgeChunk); err != nil {
 			return total, err
 		}
 		n := int(r.number())

@@ -16,7 +16,7 @@ func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error)
 
 func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
 	keys := []string{s.metaKey(), s.prefix + "leases"}
-	r, err := run(ctx, s.db, leaseScript, keys, format, s.meta.ID, l.Relay, l.TTL.Microseconds(), l.State)
+	r, err := runScript(ctx, s.db, leaseScript, keys, format, s.meta.ID, l.Relay, l.TTL.Microseconds(), l.State)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 func (s *Store) letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
 	var letters []ferry.Letter
 	for {
-		r, err := s.onLane(ctx, lettersScript, q.Lane, q.After, max(q.Limit-len(letters), 0), q.Brief)
+		r, err := s.runOnLane(ctx, lettersScript, q.Lane, q.After, max(q.Limit-len(letters), 0), q.Brief)
 		if err != nil {
 			return nil, err
 		}
@@ -46,7 +46,7 @@ func (s *Store) Resolve(ctx context.Context, res ferry.Resolution) (int, error) 
 	for _, pos := range res.Positions {
 		args = append(args, pos)
 	}
-	r, err := s.onLane(ctx, resolveScript, res.Lane, args...)
+	r, err := s.runOnLane(ctx, resolveScript, res.Lane, args...)
 	if err != nil {
 		return 0, wrapError("resolve letters of", s.meta.Name, err)
 	}

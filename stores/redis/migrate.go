@@ -13,22 +13,23 @@ import (
 // format is the version of the stored layout, of outboxes and inboxes alike.
 const format = 1
 
-// An identity is the hash that makes an outbox or an inbox exist.
+// An identity is the hash that describes an outbox or an inbox. Without it, the
+// outbox or inbox counts as not migrated.
 type identity struct {
 	id     string
 	lanes  int
-	origin string // where id was given out
+	origin string // where the outbox was when it got id; see Store.origin
 }
 
 const returnIdentity = `return redis.call('HMGET', KEYS[1], 'format', 'id', 'lanes', 'origin')`
 
 var (
-	identityScript = inline(reads, returnIdentity)
-	createScript   = inline(writes, `if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('HSET', KEYS[1], unpack(ARGV)) end `+returnIdentity)
+	identityScript = newScript(flagNoWrites, returnIdentity)
+	createScript   = newScript(flagAllowOOM, `if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('HSET', KEYS[1], unpack(ARGV)) end `+returnIdentity)
 )
 
 func readIdentity(ctx context.Context, db driver.Scripter, key string) (identity, error) {
-	r, err := run(ctx, db, identityScript, []string{key})
+	r, err := runScript(ctx, db, identityScript, []string{key})
 	if err != nil {
 		return identity{}, err
 	}
@@ -38,7 +39,7 @@ func readIdentity(ctx context.Context, db driver.Scripter, key string) (identity
 // createIdentity stores an identity with the given fields and values unless
 // there is one, and returns whichever is stored.
 func createIdentity(ctx context.Context, db driver.Scripter, key string, fields ...any) (identity, error) {
-	r, err := run(ctx, db, createScript, []string{key}, append(fields, "format", format)...)
+	r, err := runScript(ctx, db, createScript, []string{key}, append(fields, "format", format)...)
 	if err != nil {
 		return identity{}, err
 	}

@@ -13,7 +13,7 @@ import (
 //	group       8 bytes, big-endian
 //	size        4 bytes: the length of the payload
 //	time        8 bytes: Unix milliseconds
-//	labels      id, type and topic, each after its length as a uvarint
+//	texts       id, type and topic, each after its length as a uvarint
 //	lengths     of key, value and headers: uvarints, 0 for nil or else length+1
 //	payload     key, value and headers
 const recordHeader = 8 + 4 + 8
@@ -26,7 +26,7 @@ func encodeRecord(row ferry.Row) []byte {
 	b = binary.BigEndian.AppendUint64(b, uint64(row.Group))
 	b = binary.BigEndian.AppendUint32(b, uint32(row.Size()))
 	b = binary.BigEndian.AppendUint64(b, uint64(row.Time.UnixMilli()))
-	b = appendLabel(appendLabel(appendLabel(b, row.ID), row.Type), row.Topic)
+	b = appendText(appendText(appendText(b, row.ID), row.Type), row.Topic)
 	for _, part := range [...][]byte{row.Key, row.Value, row.Headers} {
 		if part == nil {
 			b = append(b, 0)
@@ -37,22 +37,23 @@ func encodeRecord(row ferry.Row) []byte {
 	return append(append(append(b, row.Key...), row.Value...), row.Headers...)
 }
 
-func appendLabel(b []byte, label string) []byte {
-	return append(binary.AppendUvarint(b, uint64(len(label))), label...)
+func appendText(b []byte, text string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
 }
 
 // decodeRecord returns a row without lane and position. If brief is set, the
 // record need not have its payload.
 //
-// A damaged record becomes the value of a row without headers, which a relay
-// makes a dead letter. Nobody could safely take it out of a list by hand.
+// A damaged record is returned as the value of a row without headers, which the
+// relay turns into a dead letter. An error would stop the lane for good, since
+// removing a record from the list by hand shifts the positions of the others.
 func decodeRecord(record string, brief bool) ferry.Row {
 	var row ferry.Row
 	d := decoder{text: record}
 	row.Group = int64(d.fixed(8))
 	d.fixed(4)
 	row.Time = d.time()
-	row.ID, row.Type, row.Topic = d.label(), d.label(), d.label()
+	row.ID, row.Type, row.Topic = d.readText(), d.readText(), d.readText()
 	key, value, headers := d.uvarint(), d.uvarint(), d.uvarint()
 	if !brief {
 		payload := []byte(d.text)
@@ -71,8 +72,8 @@ func decodeRecord(record string, brief bool) ferry.Row {
 	return row
 }
 
-// A cause is two bytes that scripts read (dead, holds), the time as in a
-// record, and the kind and reason as labels.
+// encodeCause writes two bytes that scripts read (dead, holds), and then the time,
+// the kind and the reason, in the same forms as a record's time and texts.
 func encodeCause(c ferry.Cause) []byte {
 	b := []byte{0, 0}
 	if c.Kind.Dead() {
@@ -82,7 +83,7 @@ func encodeCause(c ferry.Cause) []byte {
 		b[1] = 1
 	}
 	b = binary.BigEndian.AppendUint64(b, uint64(c.At.UnixMilli()))
-	return appendLabel(appendLabel(b, string(c.Kind)), c.Reason)
+	return appendText(appendText(b, string(c.Kind)), c.Reason)
 }
 
 func decodeCause(text string) (ferry.Cause, error) {
@@ -91,7 +92,7 @@ func decodeCause(text string) (ferry.Cause, error) {
 	d.fixed(1)
 	c.Holds = d.fixed(1) == 1
 	c.At = d.time()
-	c.Kind, c.Reason = ferry.LetterKind(d.label()), d.label()
+	c.Kind, c.Reason = ferry.LetterKind(d.readText()), d.readText()
 	return c, d.err
 }
 
@@ -131,4 +132,4 @@ func (d *decoder) uvarint() uint64 {
 
 func (d *decoder) time() time.Time { return time.UnixMilli(int64(d.fixed(8))).UTC() }
 
-func (d *decoder) label() string { return d.take(d.uvarint()) }
+func (d *decoder) readText() string { return d.take(d.uvarint()) }

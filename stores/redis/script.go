@@ -18,27 +18,27 @@ var sources embed.FS
 // The flags of a script. Reads are scripts too, so that a client which prefers
 // replicas still sends them to the master.
 const (
-	reads = "no-writes"
+	flagNoWrites = "no-writes"
 
-	// A full server refuses scripts without this flag, and only these can
-	// empty the outbox.
-	writes = "allow-oom"
+	// A server that is out of memory refuses a writing script without this flag.
+	// These scripts must still run then, because they empty the outbox.
+	flagAllowOOM = "allow-oom"
 )
 
 var (
-	claimScript   = load(writes, "lane", "rights", "claim")
-	resolveScript = load(writes, "lane", "rights", "resolve")
-	loadScript    = load(reads, "lane", "load")
-	lettersScript = load(reads, "lane", "letters")
-	statsScript   = load(reads, "lane", "stats")
-	readyScript   = load(reads, "ready")
-	leaseScript   = load(writes, "clock", "lease")
-	purgeScript   = load(writes, "purge")
-	clockScript   = inline(reads, `return redis.call('TIME')`)
+	claimScript   = scriptFromFiles(flagAllowOOM, "lane", "rights", "claim")
+	resolveScript = scriptFromFiles(flagAllowOOM, "lane", "rights", "resolve")
+	loadScript    = scriptFromFiles(flagNoWrites, "lane", "load")
+	lettersScript = scriptFromFiles(flagNoWrites, "lane", "letters")
+	statsScript   = scriptFromFiles(flagNoWrites, "lane", "stats")
+	readyScript   = scriptFromFiles(flagNoWrites, "ready")
+	leaseScript   = scriptFromFiles(flagAllowOOM, "clock", "lease")
+	purgeScript   = scriptFromFiles(flagAllowOOM, "purge")
+	clockScript   = newScript(flagNoWrites, `return redis.call('TIME')`)
 )
 
-// load joins files of the lua directory into one script.
-func load(flags string, files ...string) *driver.Script {
+// scriptFromFiles joins files of the lua directory into one script.
+func scriptFromFiles(flags string, files ...string) *driver.Script {
 	var text []byte
 	for _, file := range files {
 		source, err := sources.ReadFile("lua/" + file + ".lua")
@@ -47,23 +47,23 @@ func load(flags string, files ...string) *driver.Script {
 		}
 		text = append(text, source...)
 	}
-	return inline(flags, string(text))
+	return newScript(flags, string(text))
 }
 
-func inline(flags, source string) *driver.Script {
+func newScript(flags, source string) *driver.Script {
 	return driver.NewScript("#!lua flags=" + flags + "\n" + source)
 }
 
-// onLane runs a script that starts with lua/lane.lua.
-func (s *Store) onLane(ctx context.Context, script *driver.Script, lane int, args ...any) (*reply, error) {
+// runOnLane runs a script that starts with lua/lane.lua.
+func (s *Store) runOnLane(ctx context.Context, script *driver.Script, lane int, args ...any) (*reply, error) {
 	if err := storekit.CheckLane(s.meta, lane); err != nil {
 		return nil, err
 	}
-	return run(ctx, s.db, script, s.lanes[lane], args...)
+	return runScript(ctx, s.db, script, s.lanes[lane], args...)
 }
 
-// run runs a script that returns a flat list.
-func run(ctx context.Context, db driver.Scripter, script *driver.Script, keys []string, args ...any) (*reply, error) {
+// runScript runs a script that returns a flat list.
+func runScript(ctx context.Context, db driver.Scripter, script *driver.Script, keys []string, args ...any) (*reply, error) {
 	values, err := script.Run(ctx, db, keys, args...).Slice()
 	return &reply{values: values}, err
 }

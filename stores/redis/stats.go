@@ -12,7 +12,7 @@ func (s *Store) Ready(ctx context.Context) ([]int, error) {
 	for _, lane := range s.lanes {
 		keys = append(keys, lane[queueKey], lane[frontKey])
 	}
-	r, err := run(ctx, s.db, readyScript, keys)
+	r, err := runScript(ctx, s.db, readyScript, keys)
 	if err != nil {
 		return nil, wrapError("poll", s.meta.Name, err)
 	}
@@ -36,7 +36,7 @@ func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
 }
 
 func (s *Store) laneStats(ctx context.Context, lane int) (ferry.LaneStats, error) {
-	r, err := s.onLane(ctx, statsScript, lane)
+	r, err := s.runOnLane(ctx, statsScript, lane)
 	if err != nil {
 		return ferry.LaneStats{}, err
 	}

@@ -33,7 +33,8 @@ func Unchecked(err error) ferry.Finding {
 	return Warning("could not be checked: "+err.Error(), "run the check again, as a user who may read this setting")
 }
 
-// Format judges the result of reading an open outbox's identity again.
+// Format is the finding of whether the stored outbox is still the one that was
+// opened. storedID and err come from reading its identity again.
 func Format(opened ferry.Meta, format int, storedID string, err error) ferry.Finding {
 	switch {
 	case errors.Is(err, ferry.ErrNewerFormat):
@@ -49,7 +50,8 @@ func Format(opened ferry.Meta, format int, storedID string, err error) ferry.Fin
 	return Passed(fmt.Sprintf("format %d", format))
 }
 
-// Origin compares where an outbox got its id with where it is now.
+// Origin is the finding of whether the outbox is a copy. It compares where the
+// outbox got its id with where it is now.
 func Origin(recorded, present string) ferry.Finding {
 	if recorded != present {
 		return Warning(fmt.Sprintf("this looks like a copy of another database: the outbox got its id in %q and is now in %q", recorded, present),

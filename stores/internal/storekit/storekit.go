@@ -60,7 +60,7 @@ func CheckID(opened ferry.Meta, stored string) error {
 	return nil
 }
 
-// CheckInboxID refuses an event id that some inbox could not keep.
+// CheckInboxID refuses an event id unless the inboxes of all stores can keep it.
 func CheckInboxID(id string) error {
 	if id == "" || len(id) > maxInboxID || !utf8.ValidString(id) || strings.Contains(id, "\x00") {
 		return fmt.Errorf("%w id %.60q: use 1 to %d bytes of UTF-8 without NUL", ferry.ErrInvalid, id, maxInboxID)

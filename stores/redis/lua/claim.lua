@@ -1,9 +1,12 @@
 -- Takes the steps of ferry.Claim. The arguments below are followed by a position
 -- and a cause for each burial, and then by the records to add.
 --
--- Returns nothing on a conflict. Otherwise returns the number of rows held, head,
--- the number of the batch's rows that are in the list, the number in `front` and
--- their positions, and, unless the caller is to fetch them, the batch's records.
+-- Returns nothing on a conflict. Otherwise returns, in order:
+--   the number of rows that were held
+--   head (see lane.lua)
+--   the number of the batch's rows that are in the list
+--   the number that are in `front`, and then their positions
+--   the batch's records, unless the caller is to fetch them
 local prev, token, writer, landed, holdCause = ARGV[1], ARGV[2], ARGV[3], ARGV[4] == '1', ARGV[5]
 local maxRows, maxBytes, burials = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
 
@@ -23,7 +26,7 @@ end
 local head, large = tonumber(open[2]) or 0, open[5]
 
 -- Moves the list's records up to a position into `front`.
-local function loosen(last)
+local function moveToFront(last)
   while head < last do
     local record = redis.call('LPOP', queue)
     if not record then
@@ -36,7 +39,7 @@ local function loosen(last)
 end
 
 local function setAside(pos, cause, group)
-  loosen(pos)
+  moveToFront(pos)
   if redis.call('ZREM', front, pos) == 0 then
     return
   end
@@ -56,10 +59,10 @@ if landed then
     redis.call('ZREM', front, pos)
     redis.call('HDEL', rows, pos)
   end
-  local run = tonumber(open[4]) or 0
-  if run > 0 then
-    redis.call('LTRIM', queue, run, -1)
-    head = head + run
+  local inList = tonumber(open[4]) or 0
+  if inList > 0 then
+    redis.call('LTRIM', queue, inList, -1)
+    head = head + inList
     -- Whatever fails below, a repeat of this claim must not trim again.
     redis.call('HSET', state, 'head', head, 'run', 0)
   end
@@ -74,18 +77,18 @@ for i = 9 + 2 * burials, #ARGV do
   end
 end
 
-local function save(loose, run)
-  redis.call('HSET', state, 'token', token, 'writer', writer, 'head', head, 'loose', table.concat(loose, ' '), 'run', run)
+local function saveBatch(inFront, inList)
+  redis.call('HSET', state, 'token', token, 'writer', writer, 'head', head, 'loose', table.concat(inFront, ' '), 'run', inList)
 end
 
 local holding = redis.call('EXISTS', holds) == 1
-local listed = redis.call('LLEN', queue)
-local most = math.min(listed, maxRows)
-if large and listed == 0 then
+local listLength = redis.call('LLEN', queue)
+local listRows = math.min(listLength, maxRows)
+if large and listLength == 0 then
   redis.call('HDEL', state, 'large')
-elseif most >= manyRows and most * smallPayload <= maxBytes and not large and not holding and redis.call('EXISTS', front) == 0 then
-  save({}, most)
-  return { 0, head, most, 0 }
+elseif listRows >= manyRows and listRows * smallPayload <= maxBytes and not large and not holding and redis.call('EXISTS', front) == 0 then
+  saveBatch({}, listRows)
+  return { 0, head, listRows, 0 }
 end
 
 local firstHold = { [noGroup] = math.huge }
@@ -101,9 +104,9 @@ end
 local positions, records, taken, held = {}, {}, 0, {}
 local seen, seenBytes, wantedBytes, largest = 0, 0, 0, 1
 
--- Sorts the queue's next row into the batch, the held or neither, and says
--- whether to go on.
-local function visit(pos, record)
+-- Adds the queue's next row to the batch or to the held rows, or leaves it if the
+-- batch is full. Returns whether to look at another.
+local function takeOrHold(pos, record)
   local size = sizeOf(record)
   seen, seenBytes = seen + 1, seenBytes + size
   if size > largest then
@@ -123,7 +126,7 @@ end
 
 local function scan()
   for _, pos in ipairs(redis.call('ZRANGE', front, 0, maxRows - 1)) do
-    if not visit(tonumber(pos), redis.call('HGET', rows, pos)) then
+    if not takeOrHold(tonumber(pos), redis.call('HGET', rows, pos)) then
       return
     end
   end
@@ -132,7 +135,7 @@ local function scan()
   while true do
     local page = redis.call('LRANGE', queue, offset, offset + math.min(count, maxRows - seen) - 1)
     for i = 1, #page do
-      if not visit(head + offset + i, page[i]) then
+      if not takeOrHold(head + offset + i, page[i]) then
         return
       end
     end
@@ -150,14 +153,14 @@ for _, row in ipairs(held) do
   setAside(row[1], holdCause, row[2])
 end
 
--- The batch is some rows of `front` and then a run from the start of the list.
-local result, loose = { #held, head, 0, 0 }, {}
-while #loose < taken and positions[#loose + 1] <= head do
-  loose[#loose + 1] = string.format('%d', positions[#loose + 1])
-  result[4 + #loose] = loose[#loose]
+-- The batch is some rows of `front`, followed by the first records of the list.
+local result, inFront = { #held, head, 0, 0 }, {}
+while #inFront < taken and positions[#inFront + 1] <= head do
+  inFront[#inFront + 1] = string.format('%d', positions[#inFront + 1])
+  result[4 + #inFront] = inFront[#inFront]
 end
-result[3], result[4] = taken - #loose, #loose
-save(loose, taken - #loose)
+result[3], result[4] = taken - #inFront, #inFront
+saveBatch(inFront, taken - #inFront)
 
 local before = #result
 for i = 1, taken do

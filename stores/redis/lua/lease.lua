@@ -1,5 +1,5 @@
 -- Returns the outbox's identity. If that is the expected one, it saves a lease,
--- and adds the relay and state of each that is live.
+-- and also returns the relay and state of every live lease.
 local meta = KEYS[1]
 local leases = KEYS[2] -- hash: relay to its expiry, a space and its state
 local format, id, relay, ttl, state = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]

@@ -1,5 +1,6 @@
 -- Redrives or discards the letters whose positions follow the arguments below,
--- and returns how many there were. A call that is sent again is known by its id.
+-- and returns how many there were. If the driver sends a call twice, the second
+-- has the same id and only returns the result of the first.
 local id, discard = ARGV[1], ARGV[2] == '1'
 
 local last = redis.call('HMGET', state, 'resolution', 'resolved')

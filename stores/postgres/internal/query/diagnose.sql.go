@@ -30,19 +30,19 @@ SELECT greatest(0,
            (SELECT max(floor) FROM outbox_lanes WHERE era = outbox_era()),
            (SELECT max((SELECT max(e.ferry_pos) FROM outbox_events e WHERE e.ferry_lane = l.lane)) FROM outbox_lanes l),
            (SELECT max(ferry_pos) FROM outbox_letters))::bigint AS highest,
-       outbox_drawn()::bigint AS drawn
+       outbox_drawn()::bigint AS last_issued
 `
 
 type PositionsRow struct {
-	Highest int64
-	Drawn   int64
+	Highest    int64
+	LastIssued int64
 }
 
 // The highest position in use, and the one that the sequence gave out last.
 func (q *Queries) Positions(ctx context.Context) (PositionsRow, error) {
 	row := q.db.QueryRow(ctx, positions)
 	var i PositionsRow
-	err := row.Scan(&i.Highest, &i.Drawn)
+	err := row.Scan(&i.Highest, &i.LastIssued)
 	return i, err
 }
 

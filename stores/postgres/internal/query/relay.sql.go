@@ -12,12 +12,13 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-const audit = `-- name: Audit :exec
+const checkFloors = `-- name: CheckFloors :exec
 SELECT outbox_audit()
 `
 
-func (q *Queries) Audit(ctx context.Context) error {
-	_, err := q.db.Exec(ctx, audit)
+// Resets every lane's floor if an event lies at or below one.
+func (q *Queries) CheckFloors(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, checkFloors)
 	return err
 }
 
@@ -37,7 +38,8 @@ type CountsRow struct {
 	Kind   string
 }
 
-// Queues have an empty kind. One statement, so that a row that moves is counted once.
+// Counts pending events, which get an empty kind, and letters by kind. It is one
+// statement, so that an event that becomes a letter meanwhile is counted once.
 func (q *Queries) Counts(ctx context.Context, lanes int32) ([]CountsRow, error) {
 	rows, err := q.db.Query(ctx, counts, lanes)
 	if err != nil {

@@ -7,8 +7,9 @@ import (
 	"sync"
 )
 
-// Names places one outbox or inbox. Its objects are called <Name>_<suffix>. No
-// suffix ends in "_" and another suffix, so two names never share an object.
+// Names gives the SQL names of one outbox or inbox. Its objects are called
+// <Name>_<suffix>. No suffix ends in "_" and another suffix, so two outboxes never
+// share an object.
 type Names struct {
 	Schema, Name string
 

@@ -43,7 +43,8 @@ var (
 )
 
 // Read returns the files named NNNN_title.sql at the root of fsys, which must be
-// numbered from 1 without gaps. Of a file written for goose it keeps the way up.
+// numbered from 1 without gaps. Of a file written for goose it keeps only the Up
+// section.
 func Read(fsys fs.FS) ([]Step, error) {
 	entries, err := fs.ReadDir(fsys, ".")
 	if err != nil {
