@@ -12,6 +12,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 type Payment struct {
@@ -43,12 +44,12 @@ func enqueue(t *testing.T, route ferry.Route[Payment], events ...ferry.Event[Pay
 func TestEventsGetTheirDetailsFromTheRoute(t *testing.T) {
 	before := time.Now().Truncate(time.Millisecond)
 	tx, err := enqueue(t, payments, ferry.Event[Payment]{Value: Payment{"a", 1}}, ferry.Event[Payment]{Value: Payment{}, Tombstone: true})
-	must(t, err)
+	testkit.Must(t, err)
 	if len(tx.calls) != 1 || len(tx.calls[0]) != 2 {
 		t.Fatalf("two events took the calls %v", tx.calls)
 	}
 	m, err := tx.calls[0][0].Message()
-	must(t, err)
+	testkit.Must(t, err)
 	want := ferry.Message{
 		ID: m.ID, Type: "Payment", Topic: "events", Key: []byte("a"), Value: []byte(`{"Account":"a","Amount":1}`), Time: m.Time,
 		Headers: []ferry.Header{{Key: "content-type", Value: []byte("application/json")}},
@@ -71,18 +72,18 @@ func TestEventSurvivesEnqueueAndDecode(t *testing.T) {
 		Headers: []ferry.Header{{Key: "h"}, {Key: "h", Value: []byte{}}, {Key: "\x00\xff", Value: []byte{0}}, {Key: "content-type", Value: []byte("x")}},
 	}
 	tx, err := enqueue(t, payments, event)
-	must(t, err)
+	testkit.Must(t, err)
 	m, err := tx.calls[0][0].Message()
-	must(t, err)
+	testkit.Must(t, err)
 	handle := ferry.Handle(codec.JSON[Payment](), func(_ context.Context, got ferry.Event[Payment]) error {
 		if !reflect.DeepEqual(got, event) {
 			t.Errorf("the event became %+v", got)
 		}
 		return context.Canceled
 	})
-	wantError(t, handle(t.Context(), m), context.Canceled, "")
+	testkit.WantError(t, handle(t.Context(), m), context.Canceled)
 	m.Value = []byte("{")
-	wantError(t, handle(t.Context(), m), ferry.ErrUndecodable, `"mine"`)
+	testkit.WantError(t, handle(t.Context(), m), ferry.ErrUndecodable, `"mine"`)
 }
 
 func TestOneBadEventWritesNothingAndNamesItsCause(t *testing.T) {
@@ -102,8 +103,8 @@ func TestOneBadEventWritesNothingAndNamesItsCause(t *testing.T) {
 		if len(e.Key) > 0 {
 			kind = ferry.ErrTooLarge
 		}
-		wantError(t, err, kind, cause)
-		if wantError(t, err, kind, "event 2 of 2"); len(tx.calls) > 0 {
+		testkit.WantError(t, err, kind, cause)
+		if testkit.WantError(t, err, kind, "event 2 of 2"); len(tx.calls) > 0 {
 			t.Errorf("%s: rows were written", cause)
 		}
 	}
@@ -116,20 +117,20 @@ func TestBadRouteOrTransactionIsRefused(t *testing.T) {
 		"no key":   {Topic: "t", KeyBytes: func(Payment) ([]byte, error) { return nil, errors.New("no key") }},
 	} {
 		_, err := enqueue(t, route, ferry.Event[Payment]{})
-		wantError(t, err, ferry.ErrInvalid, cause)
+		testkit.WantError(t, err, ferry.ErrInvalid, cause)
 	}
 	f := ferry.New(newStore(t, 0), codec.JSON[Payment](), payments)
-	wantError(t, f.Enqueue(t.Context(), nil, Payment{}), ferry.ErrInvalid, "nil")
-	wantError(t, f.Enqueue(t.Context(), newStore(t, 0).NoTx(), Payment{}), ferry.ErrInvalid, "bound to outbox")
+	testkit.WantError(t, f.Enqueue(t.Context(), nil, Payment{}), ferry.ErrInvalid, "nil")
+	testkit.WantError(t, f.Enqueue(t.Context(), newStore(t, 0).NoTx(), Payment{}), ferry.ErrInvalid, "bound to outbox")
 }
 
 func TestBadOutboxIsRefused(t *testing.T) {
 	for _, name := range []string{"", "Orders", "1st", "a b", `a";--`, "a\n", strings.Repeat("a", 41)} {
 		_, err := ferry.NewMeta(name, 0)
-		wantError(t, err, ferry.ErrInvalid, "outbox name")
+		testkit.WantError(t, err, ferry.ErrInvalid, "outbox name")
 	}
 	_, err := ferry.NewMeta("orders", 257)
-	wantError(t, err, ferry.ErrInvalid, "1 to 256")
+	testkit.WantError(t, err, ferry.ErrInvalid, "1 to 256")
 }
 
 func TestInterceptorsRunOutermostFirst(t *testing.T) {
@@ -141,7 +142,7 @@ func TestInterceptorsRunOutermostFirst(t *testing.T) {
 		})
 	}
 	tx, err := enqueue(t, route, ferry.Event[Payment]{})
-	if must(t, err); tx.calls[0][0].Type != "Payment outer inner" {
+	if testkit.Must(t, err); tx.calls[0][0].Type != "Payment outer inner" {
 		t.Error(tx.calls[0][0].Type)
 	}
 }
@@ -158,7 +159,7 @@ func TestStoredFormOfARowIsKept(t *testing.T) {
 		"\x00\xff": {4, 2973472815475113599},
 	} {
 		tx, err := enqueue(t, payments, ferry.Event[Payment]{Key: []byte(key), Headers: []ferry.Header{{Key: "n"}, {Key: "e", Value: []byte{}}}})
-		must(t, err)
+		testkit.Must(t, err)
 		row := tx.calls[0][0]
 		if row.Lane != want.lane || row.Group != want.group || string(row.Headers) != "\x01\x01n\x00\x01e\x01\x0ccontent-type\x11application/json" {
 			t.Errorf("key %q has lane %d, group %d and headers %q", key, row.Lane, row.Group, row.Headers)
@@ -169,6 +170,6 @@ func TestStoredFormOfARowIsKept(t *testing.T) {
 func TestUnreadableHeadersAreAnError(t *testing.T) {
 	for headers, kind := range map[string]error{"\x02": ferry.ErrNewerFormat, "": ferry.ErrInvalid, "\x01\x05a": ferry.ErrInvalid, "\x01\x01a\x09": ferry.ErrInvalid, "\x01\x01a": ferry.ErrInvalid} {
 		_, err := ferry.Row{ID: "id", Headers: []byte(headers)}.Message()
-		wantError(t, err, kind, `"id"`)
+		testkit.WantError(t, err, kind, `"id"`)
 	}
 }

@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 func letters(t *testing.T, store ferry.Store, sel ferry.Selection) (all []ferry.Letter) {
 	t.Helper()
 	for l, err := range ferry.ListLetters(t.Context(), store, sel) {
-		must(t, err)
+		testkit.Must(t, err)
 		all = append(all, l)
 	}
 	return all
@@ -24,19 +25,19 @@ func letters(t *testing.T, store ferry.Store, sel ferry.Selection) (all []ferry.
 
 func TestPoisonIsFoundAloneAndHoldsOnlyItsKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka := newStore(t, 1), &fakeKafka{}
+		store, kafka := newStore(t, 1), newKafka()
 		before, after := numbered("a", 60), numbered("b", 39)
 		write(t, store, slices.Concat(before, []string{"p:1", "p:invalid", "p:3"}, after)...)
 		var reported []ferry.Letter
 		cfg := ferry.RelayConfig{DeadLetterTopic: deadTopic, Hooks: []ferry.Hooks{{OnDead: func(l ferry.Letter) { reported = append(reported, l) }}}}
-		drain(t, store, kafka, cfg)
-		kafka.want(t, slices.Concat(before, []string{"p:1"}, after)...)
+		testkit.Drain(t, store, kafka, cfg)
+		kafka.Want(t, "events", slices.Concat(before, []string{"p:1"}, after)...)
 
 		dead := letters(t, store, ferry.Selection{All: true})
 		if len(dead) != 1 || len(reported) != 1 || dead[0].ID != "p:invalid" || dead[0].Kind != ferry.KindInvalid || dead[0].At.IsZero() || dead[0].Reason != `record refused: bad \x00\xff record` {
 			t.Fatalf("the dead letters are %+v, and the hook saw %d", dead, len(reported))
 		}
-		copies := kafka.messages(deadTopic)
+		copies := kafka.Messages(deadTopic)
 		if len(copies) != 1 || string(copies[0].Value) != "invalid" {
 			t.Fatalf("the copies are %+v", copies)
 		}
@@ -47,32 +48,32 @@ func TestPoisonIsFoundAloneAndHoldsOnlyItsKey(t *testing.T) {
 		}
 
 		write(t, store, "p:4")
-		kafka.mended = true
+		kafka.mended.Store(true)
 		if n, err := ferry.Redrive(t.Context(), store, ferry.Selection{Topic: "events"}); n != 1 || err != nil {
 			t.Fatalf("redrove %d: %v", n, err)
 		}
-		drain(t, store, kafka, cfg)
-		kafka.want(t, slices.Concat(before, []string{"p:1"}, after, []string{"p:invalid", "p:3", "p:4"})...)
+		testkit.Drain(t, store, kafka, cfg)
+		kafka.Want(t, "events", slices.Concat(before, []string{"p:1"}, after, []string{"p:invalid", "p:3", "p:4"})...)
 	})
 }
 
 func TestSkipDeadLetsTheKeyGoOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka := newStore(t, 1), &fakeKafka{}
+		store, kafka := newStore(t, 1), newKafka()
 		write(t, store, "k:1", "k:large", "k:invalid", "k:4")
-		drain(t, store, kafka, ferry.RelayConfig{SkipDead: true})
-		if kafka.want(t, "k:1", "k:4"); status(t, store).Dead != 2 {
-			t.Error(status(t, store))
+		testkit.Drain(t, store, kafka, ferry.RelayConfig{SkipDead: true})
+		if kafka.Want(t, "events", "k:1", "k:4"); testkit.Status(t, store).Dead != 2 {
+			t.Error(testkit.Status(t, store))
 		}
 	})
 }
 
 func TestDiscardFreesTheEventsBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka, behind := newStore(t, 1), &fakeKafka{}, numbered("a", 2500)
+		store, kafka, behind := newStore(t, 1), newKafka(), numbered("a", 2500)
 		write(t, store, slices.Concat([]string{"a:large", "b:large", "b:2"}, behind)...)
-		drain(t, store, kafka, ferry.RelayConfig{})
-		if s := status(t, store); s.Dead != 2 || s.Held != 2501 || !strings.Contains(s.Lanes[0].Stuck, "a:large holds its key") {
+		testkit.Drain(t, store, kafka, ferry.RelayConfig{})
+		if s := testkit.Status(t, store); s.Dead != 2 || s.Held != 2501 || !strings.Contains(s.Lanes[0].Stuck, "a:large holds its key") {
 			t.Fatalf("the status is %+v", s)
 		}
 		if shown := letters(t, store, ferry.Selection{IDs: []string{"b:2"}}); len(shown) != 1 || string(shown[0].Value) != "2" || shown[0].Kind != ferry.KindHeld {
@@ -81,12 +82,12 @@ func TestDiscardFreesTheEventsBehind(t *testing.T) {
 
 		moved := 0
 		n, err := ferry.Discard(t.Context(), store, ferry.Selection{IDs: []string{"a:large", "typo"}, Progress: func(n int) { moved = n }})
-		if wantError(t, err, ferry.ErrInvalid, `"typo"`); n != 1 || moved != 2501 {
+		if testkit.WantError(t, err, ferry.ErrInvalid, `"typo"`); n != 1 || moved != 2501 {
 			t.Errorf("discarded %d letters and moved %d", n, moved)
 		}
-		drain(t, store, kafka, ferry.RelayConfig{})
-		if kafka.want(t, behind...); len(letters(t, store, ferry.Selection{All: true, Held: true})) != 2 {
-			t.Error(status(t, store))
+		testkit.Drain(t, store, kafka, ferry.RelayConfig{})
+		if kafka.Want(t, "events", behind...); len(letters(t, store, ferry.Selection{All: true, Held: true})) != 2 {
+			t.Error(testkit.Status(t, store))
 		}
 	})
 }
@@ -94,23 +95,23 @@ func TestDiscardFreesTheEventsBehind(t *testing.T) {
 func TestSelectionMustBeExplicit(t *testing.T) {
 	for _, sel := range []ferry.Selection{{}, {Held: true}, {All: true, Topic: "events"}} {
 		_, err := ferry.Discard(t.Context(), newStore(t, 1), sel)
-		wantError(t, err, ferry.ErrInvalid, "selection")
+		testkit.WantError(t, err, ferry.ErrInvalid, "selection")
 	}
 }
 
 func TestHeldKeyUnderConstantTrafficDoesNotStarveItsLane(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka := newStore(t, 1), &fakeKafka{}
+		store, kafka := newStore(t, 1), newKafka()
 		write(t, store, "held:large")
-		run(t, newRelay(t, store, kafka, ferry.RelayConfig{BatchSize: 10}))
+		testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{BatchSize: 10}))
 		var others []string
 		for round := range 20 {
 			others = append(others, fmt.Sprint("other:", round))
 			write(t, store, append(numbered("held", 50), fmt.Sprint("fresh", round, ":large"), others[round])...)
 			time.Sleep(5 * time.Millisecond)
-			kafka.want(t, others...)
+			kafka.Want(t, "events", others...)
 		}
-		if s := status(t, store); s.Held != 1000 || s.Dead != 21 {
+		if s := testkit.Status(t, store); s.Held != 1000 || s.Dead != 21 {
 			t.Errorf("the status is %+v", s)
 		}
 	})
@@ -129,34 +130,34 @@ func (s interleaved) Resolve(ctx context.Context, r ferry.Resolution) (int, erro
 
 func TestRedriveAlsoFreesWhatWasHeldMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka := newStore(t, 1), &fakeKafka{}
+		store, kafka := newStore(t, 1), newKafka()
 		write(t, store, "k:large", "k:2")
-		run(t, newRelay(t, store, kafka, ferry.RelayConfig{}))
+		testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{}))
 		time.Sleep(10 * time.Millisecond)
-		kafka.set(func() { kafka.mended = true })
+		kafka.mended.Store(true)
 		busy := interleaved{store, sync.OnceFunc(func() {
 			write(t, store, "k:3")
-			if time.Sleep(10 * time.Millisecond); status(t, store).Held != 2 {
+			if time.Sleep(10 * time.Millisecond); testkit.Status(t, store).Held != 2 {
 				t.Error("the new event was not held")
 			}
 		})}
 		_, err := ferry.Redrive(t.Context(), busy, ferry.Selection{All: true})
-		must(t, err)
+		testkit.Must(t, err)
 		time.Sleep(10 * time.Millisecond)
-		kafka.want(t, "k:large", "k:2", "k:3")
+		kafka.Want(t, "events", "k:large", "k:2", "k:3")
 	})
 }
 
 func TestSweepDoesNotPublishWhatIsBeingDiscarded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka := newStore(t, 1), &fakeKafka{}
+		store, kafka := newStore(t, 1), newKafka()
 		write(t, store, append([]string{"k:large"}, numbered("k", 2500)...)...)
-		run(t, newRelay(t, store, kafka, ferry.RelayConfig{}))
+		testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{}))
 		time.Sleep(time.Second)
 		slow := interleaved{store, func() { time.Sleep(10 * time.Second) }}
 		if n, err := ferry.Discard(t.Context(), slow, ferry.Selection{All: true, Held: true}); n != 2501 || err != nil {
 			t.Errorf("discarded %d: %v", n, err)
 		}
-		kafka.want(t)
+		kafka.Want(t, "events")
 	})
 }

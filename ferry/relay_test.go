@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // The tests in this file run on synctest's clock, which also fails a test that
@@ -37,11 +38,15 @@ func TestBatchesAreCappedByCountAndBytes(t *testing.T) {
 		{ferry.RelayConfig{BatchBytes: 1}, 2, []int{1, 1}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			store, kafka, events := newStore(t, 0), &fakeKafka{}, numbered("k", test.events)
+			store, kafka, events := newStore(t, 0), newKafka(), numbered("k", test.events)
 			write(t, store, events...)
-			drain(t, store, kafka, test.cfg)
-			if kafka.want(t, events...); !slices.Equal(kafka.sizes(), test.want) {
-				t.Errorf("with %+v the batches have %v events", test.cfg, kafka.sizes())
+			testkit.Drain(t, store, kafka, test.cfg)
+			var sizes []int
+			for _, batch := range kafka.Batches() {
+				sizes = append(sizes, len(batch))
+			}
+			if kafka.Want(t, "events", events...); !slices.Equal(sizes, test.want) {
+				t.Errorf("with %+v the batches have %v events", test.cfg, sizes)
 			}
 		})
 	}
@@ -49,7 +54,7 @@ func TestBatchesAreCappedByCountAndBytes(t *testing.T) {
 
 func shares(t *testing.T, store ferry.Store) []int {
 	lanes := map[string]int{}
-	for _, lane := range status(t, store).Lanes {
+	for _, lane := range testkit.Status(t, store).Lanes {
 		if lane.Owner != "" {
 			lanes[lane.Owner]++
 		}
@@ -85,11 +90,11 @@ func TestRelaysShareLanesEvenlyAsTheyComeAndGo(t *testing.T) {
 				t.Fatalf("the shares are %v, not %v, and %d lanes are being worked", got, lanes, working.Load())
 			}
 		}
-		first := run(t, newRelay(t, store, &fakeKafka{}, cfg))
+		first := testkit.Run(t, testkit.NewRelay(t, store, newKafka(), cfg))
 		want(time.Millisecond, 8)
 		doomed := &cutOff{Store: store}
-		run(t, newRelay(t, doomed, &fakeKafka{}, cfg))
-		run(t, newRelay(t, store, &fakeKafka{}, cfg))
+		testkit.Run(t, testkit.NewRelay(t, doomed, newKafka(), cfg))
+		testkit.Run(t, testkit.NewRelay(t, store, newKafka(), cfg))
 		want(time.Second, 2, 3, 3)
 		first()
 		want(300*time.Millisecond, 4, 4)
@@ -120,9 +125,9 @@ func (s *countingStore) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease
 
 func TestIdleRelayWritesOnlyItsLeaseAndStillPolls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka := newStore(t, 0), &fakeKafka{}
+		store, kafka := newStore(t, 0), newKafka()
 		counted := &countingStore{Store: store} // it hides the wake-ups
-		run(t, newRelay(t, counted, kafka, ferry.RelayConfig{}))
+		testkit.Run(t, testkit.NewRelay(t, counted, kafka, ferry.RelayConfig{}))
 		time.Sleep(time.Second)
 		counted.claims.Store(0)
 		counted.heartbeats.Store(0)
@@ -132,68 +137,67 @@ func TestIdleRelayWritesOnlyItsLeaseAndStillPolls(t *testing.T) {
 		}
 		write(t, store, "k:1")
 		time.Sleep(260 * time.Millisecond)
-		kafka.want(t, "k:1")
+		kafka.Want(t, "events", "k:1")
 	})
 }
 
 func TestWakeUpBeatsThePoll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka := newStore(t, 0), &fakeKafka{}
-		run(t, newRelay(t, store, kafka, ferry.RelayConfig{Poll: time.Hour}))
+		store, kafka := newStore(t, 0), newKafka()
+		testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{Poll: time.Hour}))
 		time.Sleep(time.Hour)
 		write(t, store, "k:1")
 		time.Sleep(5 * time.Millisecond)
-		kafka.want(t, "k:1")
+		kafka.Want(t, "events", "k:1")
 	})
 }
 
 func TestFailuresBackOffWithJitterAndBuryNothing(t *testing.T) {
 	for _, failure := range []error{ferry.ErrRetriable, ferry.ErrFenced, ferry.ErrFatal, ferry.ErrBackpressure, errors.New("unknown")} {
 		synctest.Test(t, func(t *testing.T) {
-			store, kafka := newStore(t, 1), &fakeKafka{}
-			relay := newRelay(t, store, kafka, ferry.RelayConfig{Retry: ferry.Backoff{Min: 10 * time.Millisecond, Max: time.Second}})
-			run(t, relay)
+			store, kafka := newStore(t, 1), newKafka()
+			relay := testkit.NewRelay(t, store, kafka, ferry.RelayConfig{Retry: ferry.Backoff{Min: 10 * time.Millisecond, Max: time.Second}})
+			testkit.Run(t, relay)
 			time.Sleep(time.Second)
-			kafka.set(func() { kafka.down = failure })
+			kafka.SetDown(failure)
 			write(t, store, "k:1", "k:2")
 			time.Sleep(time.Minute)
-			wantError(t, relay.Health(), failure, "lane 0")
+			testkit.WantError(t, relay.Health(), failure, "lane 0")
 
-			waits := map[time.Duration]bool{}
-			kafka.set(func() {
-				kafka.down = nil
-				for i := 10; i < len(kafka.opens); i++ {
-					waits[kafka.opens[i].Sub(kafka.opens[i-1])] = true
-				}
-			})
+			waits, opens := map[time.Duration]bool{}, kafka.Opens()
+			kafka.SetDown(nil)
+			for i := 10; i < len(opens); i++ {
+				waits[opens[i].Sub(opens[i-1])] = true
+			}
 			if all := slices.Sorted(maps.Keys(waits)); len(all) < 40 || all[0] < time.Second/2 || all[len(all)-1] > time.Second {
 				t.Errorf("the waits were %v", all)
 			}
 			time.Sleep(2 * time.Minute)
-			kafka.want(t, "k:1", "k:2")
-			must(t, relay.Health())
+			kafka.Want(t, "events", "k:1", "k:2")
+			testkit.Must(t, relay.Health())
 		})
 	}
 }
 
 func TestStartOutlastsAnOutageButNotARefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka := newStore(t, 1), &fakeKafka{down: ferry.ErrFatal}
-		relay := newRelay(t, store, kafka, ferry.RelayConfig{})
-		wantError(t, relay.Run(t.Context()), ferry.ErrFatal, "start relay")
-		kafka.down = ferry.ErrRetriable
-		wantError(t, relay.Drain(t.Context()), ferry.ErrRetriable, "start relay")
+		store, kafka := newStore(t, 1), newKafka()
+		kafka.SetDown(ferry.ErrFatal)
+		relay := testkit.NewRelay(t, store, kafka, ferry.RelayConfig{})
+		testkit.WantError(t, relay.Run(t.Context()), ferry.ErrFatal, "start relay")
+		kafka.SetDown(ferry.ErrRetriable)
+		testkit.WantError(t, relay.Drain(t.Context()), ferry.ErrRetriable, "start relay")
 
-		run(t, relay)
+		testkit.Run(t, relay)
 		write(t, store, "k:1")
 		time.Sleep(time.Minute)
-		wantError(t, relay.Health(), ferry.ErrRetriable, "")
+		testkit.WantError(t, relay.Health(), ferry.ErrRetriable)
 		if err := relay.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "already running") {
 			t.Errorf("a second Run returned %v", err)
 		}
-		kafka.set(func() { kafka.down = nil })
+		kafka.SetDown(nil)
 		time.Sleep(time.Minute)
-		kafka.want(t, "k:1")
+		kafka.Want(t, "events", "k:1")
 	})
 }
 
@@ -201,34 +205,34 @@ func TestRelayStopsForALaterRelease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newStore(t, 1)
 		_, err := store.Lease(t.Context(), ferry.Lease{Relay: "later", TTL: time.Hour, State: []byte(`{"v":2,"lanes":[]}`)})
-		must(t, err)
-		wantError(t, newRelay(t, store, &fakeKafka{}, ferry.RelayConfig{}).Run(t.Context()), ferry.ErrNewerFormat, `"later"`)
+		testkit.Must(t, err)
+		testkit.WantError(t, testkit.NewRelay(t, store, newKafka(), ferry.RelayConfig{}).Run(t.Context()), ferry.ErrNewerFormat, `"later"`)
 	})
 }
 
 func TestLeaseOfFormat1IsRead(t *testing.T) {
 	store := newStore(t, 2)
 	_, err := store.Lease(t.Context(), ferry.Lease{Relay: "old", TTL: time.Hour, State: []byte(`{"v":1,"lanes":{"1":"why"}}`)})
-	must(t, err)
-	if lanes := status(t, store).Lanes; lanes[0].Owner != "" || lanes[1].Owner != "old" || lanes[1].Stuck != "why" {
+	testkit.Must(t, err)
+	if lanes := testkit.Status(t, store).Lanes; lanes[0].Owner != "" || lanes[1].Owner != "old" || lanes[1].Stuck != "why" {
 		t.Errorf("the lanes are %+v", lanes)
 	}
 }
 
 func TestHookThatPanicsOrBlocksStopsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka, events := newStore(t, 1), &fakeKafka{}, numbered("k", 1500)
+		store, kafka, events := newStore(t, 1), newKafka(), numbered("k", 1500)
 		var panics, blocks, published atomic.Int32
 		unblock := make(chan struct{})
 		defer close(unblock)
 		write(t, store, events...)
-		drain(t, store, kafka, ferry.RelayConfig{BatchSize: 1, Hooks: []ferry.Hooks{
+		testkit.Drain(t, store, kafka, ferry.RelayConfig{BatchSize: 1, Hooks: []ferry.Hooks{
 			{OnClaimed: func(ferry.BatchInfo) { panics.Add(1); panic("hook") }},
 			{OnPublished: func(ferry.BatchInfo) { blocks.Add(1); <-unblock }},
 			{OnPublished: func(b ferry.BatchInfo) { published.Add(int32(len(b.Messages))) }},
 		}})
-		kafka.want(t, events...)
-		if pending := status(t, store).Pending; pending != 0 || panics.Load() != 1500 || blocks.Load() != 1 || published.Load() != 1500 {
+		kafka.Want(t, "events", events...)
+		if pending := testkit.Status(t, store).Pending; pending != 0 || panics.Load() != 1500 || blocks.Load() != 1 || published.Load() != 1500 {
 			t.Errorf("%d pending; %d panics, %d blocked, %d seen by the good hook", pending, panics.Load(), blocks.Load(), published.Load())
 		}
 	})
@@ -245,59 +249,51 @@ func TestBadRelayConfigIsRefused(t *testing.T) {
 		"relay name":        {Name: "\x00"},
 		"1s":                {Retry: ferry.Backoff{Min: time.Minute, Max: time.Second}},
 	} {
-		_, err := ferry.NewRelay(newStore(t, 1), &fakeKafka{}, cfg)
-		wantError(t, err, ferry.ErrInvalid, cause)
+		_, err := ferry.NewRelay(newStore(t, 1), newKafka(), cfg)
+		testkit.WantError(t, err, ferry.ErrInvalid, cause)
 	}
-}
-
-// A slowKafka reports whether a send was cut short.
-type slowKafka struct {
-	*fakeKafka
-	cut *atomic.Bool
-}
-
-func (k slowKafka) Open(context.Context, ferry.Meta, int) (ferry.Producer, error) { return k, nil }
-
-func (k slowKafka) Send(ctx context.Context, msgs []ferry.Message, token string) error {
-	time.Sleep(2 * time.Second)
-	k.cut.Store(ctx.Err() != nil)
-	return k.fakeKafka.Send(ctx, msgs, token)
 }
 
 func TestRivalReachingForALaneDoesNotCutItsBatchShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, kafka := newStore(t, 1), slowKafka{&fakeKafka{}, new(atomic.Bool)}
+		store, kafka := newStore(t, 1), newKafka()
+		var cut atomic.Bool
+		kafka.BeforeSend = func(ctx context.Context, _ []ferry.Message) error {
+			time.Sleep(2 * time.Second)
+			cut.Store(ctx.Err() != nil)
+			return nil
+		}
 		write(t, store, "k:1")
-		run(t, newRelay(t, store, kafka, ferry.RelayConfig{Name: "b"}))
+		testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{Name: "b"}))
 		time.Sleep(time.Second)
 		_, err := store.Lease(t.Context(), ferry.Lease{Relay: "a", TTL: time.Hour, State: []byte(`{"v":1,"lanes":{"0":""}}`)})
-		must(t, err)
+		testkit.Must(t, err)
 		time.Sleep(5 * time.Second)
-		if s := status(t, store); kafka.cut.Load() || s.Pending != 0 || s.Lanes[0].Owner != "a" {
-			t.Errorf("the send was cut short: %v; the status is %+v", kafka.cut.Load(), s)
+		if s := testkit.Status(t, store); cut.Load() || s.Pending != 0 || s.Lanes[0].Owner != "a" {
+			t.Errorf("the send was cut short: %v; the status is %+v", cut.Load(), s)
 		}
 	})
 }
 
 func TestRelayCutOffFromKafkaLeavesItsLanesToOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, good, bad := newStore(t, 8), &fakeKafka{}, &fakeKafka{}
-		run(t, newRelay(t, store, good, ferry.RelayConfig{}))
-		run(t, newRelay(t, store, bad, ferry.RelayConfig{}))
+		store, good, bad := newStore(t, 8), newKafka(), newKafka()
+		testkit.Run(t, testkit.NewRelay(t, store, good, ferry.RelayConfig{}))
+		testkit.Run(t, testkit.NewRelay(t, store, bad, ferry.RelayConfig{}))
 		time.Sleep(time.Second)
-		bad.set(func() { bad.down = ferry.ErrFatal })
+		bad.SetDown(ferry.ErrFatal)
 		for i := range 100 {
 			write(t, store, fmt.Sprint(i, ":1"))
 		}
-		if time.Sleep(5 * time.Second); status(t, store).Pending == 0 {
+		if time.Sleep(5 * time.Second); testkit.Status(t, store).Pending == 0 {
 			t.Fatal("the relay had no lanes")
 		}
-		if time.Sleep(25 * time.Second); len(good.messages("events")) != 100 || !slices.Equal(shares(t, store), []int{8}) {
-			t.Fatalf("the status is %+v", status(t, store))
+		if time.Sleep(25 * time.Second); len(good.Messages("events")) != 100 || !slices.Equal(shares(t, store), []int{8}) {
+			t.Fatalf("the status is %+v", testkit.Status(t, store))
 		}
-		bad.set(func() { bad.down = nil })
+		bad.SetDown(nil)
 		if time.Sleep(10 * time.Second); !slices.Equal(shares(t, store), []int{4, 4}) {
-			t.Fatalf("the relay did not return: %+v", status(t, store))
+			t.Fatalf("the relay did not return: %+v", testkit.Status(t, store))
 		}
 	})
 }

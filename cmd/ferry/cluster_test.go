@@ -15,9 +15,7 @@ import (
 func secretFile(t *testing.T, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "secret")
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -33,7 +31,7 @@ func TestEveryWayToLogInDelivers(t *testing.T) {
 	scram256 := slices.Concat(sasl, []string{"scram-sha-256", "--sasl-user", user.Name, "--sasl-password=" + user.Password})
 	testkit.Eventually(t, "the right is granted", func() bool {
 		c := command(t, append([]string{"topics", "ensure", topic}, scram256...)...).start()
-		<-c.done
+		testkit.Must(t, c.task.Wait())
 		return c.status == 0
 	})
 
@@ -67,9 +65,7 @@ func TestAChangedSecretFileIsReadAtTheNextLogin(t *testing.T) {
 	if err == nil {
 		err = os.WriteFile(path, []byte("second\n"), 0o600)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	if _, message, err := mechanism.Authenticate(t.Context(), ""); string(message) != "\x00u\x00second" {
 		t.Errorf("the login is %q, %v", message, err)
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 var record = flag.Bool("record", false, "add new flags to testdata/flags.txt")
@@ -53,9 +55,7 @@ func TestFlagsAreKept(t *testing.T) {
 	slices.Sort(present)
 
 	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	recorded := strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' || r == '\r' })
 	for _, entry := range recorded {
 		if !slices.Contains(present, entry) {
@@ -63,9 +63,7 @@ func TestFlagsAreKept(t *testing.T) {
 		}
 	}
 	if *record && !t.Failed() {
-		if err := os.WriteFile(path, []byte(strings.Join(present, "\n")+"\n"), 0o666); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, os.WriteFile(path, []byte(strings.Join(present, "\n")+"\n"), 0o666))
 		return
 	}
 	for _, entry := range present {
@@ -77,9 +75,7 @@ func TestFlagsAreKept(t *testing.T) {
 
 func TestTheManualNamesEveryFlag(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/command.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	for node, f := range eachFlag {
 		if name := "`--" + f.Name; !strings.Contains(string(manual), name+" ") && !strings.Contains(string(manual), name+"`") {
 			t.Errorf("%s --%s is missing", node.Path(), f.Name)

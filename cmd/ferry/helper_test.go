@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -19,9 +18,6 @@ import (
 
 // asCommand makes the test binary act as the command, for tests of a real process.
 const asCommand = "TEST_AS_FERRY_COMMAND"
-
-// patience bounds anything that should end by itself.
-const patience = 2 * time.Minute
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
@@ -55,10 +51,9 @@ type call struct {
 	in       io.Reader
 	terminal bool
 
-	out, err  transcript
-	interrupt context.CancelFunc
-	done      chan struct{}
-	status    int
+	out, err transcript
+	task     *testkit.Task
+	status   int
 }
 
 func command(t *testing.T, args ...string) *call {
@@ -76,25 +71,24 @@ func (c *call) onTerminal() *call {
 }
 
 func (c *call) start() *call {
-	if c.done != nil {
+	if c.task != nil {
 		return c
 	}
-	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
-	c.interrupt, c.done = cancel, make(chan struct{})
 	con := newConsole(c.in, &c.out, &c.err)
 	con.outTerminal, con.errTerminal = c.terminal, c.terminal
-	go func() {
-		defer close(c.done)
+	c.task = testkit.Go(c.t, func(ctx context.Context) error {
 		c.status = run(ctx, c.args, con)
-	}()
-	c.t.Cleanup(func() { cancel(); <-c.done })
+		return nil
+	})
 	return c
 }
+
+func (c *call) interrupt() { c.task.Cancel() }
 
 // exits waits for the status, and expects each text on one of the streams.
 func (c *call) exits(status int, texts ...string) *call {
 	c.t.Helper()
-	<-c.start().done
+	testkit.Must(c.t, c.start().task.Wait())
 	if c.status != status {
 		c.t.Fatalf("ferry %q exited with %d, not %d:\n%s", c.args, c.status, status, c)
 	}
@@ -182,22 +176,13 @@ func line(topic, key, value string) string {
 	return fmt.Sprintf(`{"topic":%q,"key":%q,"value":%s}`+"\n", topic, key, value)
 }
 
-// consume returns the first n committed records of a topic.
-func consume(t *testing.T, brokers []string, topic string, n int) []*kgo.Record {
+// consume waits until a topic has n committed records, and returns all.
+func consume(t *testing.T, brokers []string, topic string, n int) (records []*kgo.Record) {
 	t.Helper()
-	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	var records []*kgo.Record
-	for len(records) < n {
-		if records = append(records, client.PollFetches(ctx).Records()...); ctx.Err() != nil {
-			t.Fatalf("topic %s has %d records, not %d", topic, len(records), n)
-		}
-	}
+	testkit.Eventually(t, fmt.Sprintf("topic %s has %d records", topic, n), func() bool {
+		records = testkit.ReadCommitted(t, brokers, topic)
+		return len(records) >= n
+	})
 	return records
 }
 

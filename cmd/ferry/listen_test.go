@@ -28,9 +28,7 @@ func TestListenIsOnLoopbackUnlessToldOtherwise(t *testing.T) {
 
 func TestATakenPortStopsTheRelay(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	defer taken.Close()
 	nowhere := closedPort(t)
 	newFixture(t, "redis://"+nowhere).command("relay", "--brokers", nowhere, "--listen", taken.Addr().String()).exits(1, "--listen", "in use")
@@ -39,14 +37,10 @@ func TestATakenPortStopsTheRelay(t *testing.T) {
 func get(t *testing.T, url string) (status int, body string) {
 	t.Helper()
 	resp, err := http.Get(url)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return resp.StatusCode, string(data)
 }
 
@@ -111,9 +105,7 @@ func (f fixture) fence() {
 func agreesWithManual(t *testing.T, metrics string) {
 	t.Helper()
 	manual, err := os.ReadFile("../../docs/operations.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	name := regexp.MustCompile(`\b(?:ferry|messaging)_[a-z_]+`)
 	served, documented := name.FindAllString(metrics, -1), name.FindAllString(string(manual), -1)
 	if len(documented) == 0 || !strings.Contains(string(manual), "- alert:") {

@@ -58,9 +58,7 @@ func TestARestoredDumpIsReportedAndDelivers(t *testing.T) {
 	original.command("migrate", "--lanes", "1", "--schema", original.name).exits(0)
 	original.command("enqueue", "--schema", original.name).reading(line(topic, "k", "1")).exits(0)
 	dump, err := exec.Command(testkit.PostgresTool(t, "pg_dump"), "--schema", original.name, original.url).Output()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	psql(t, original.url, "CREATE DATABASE "+original.name)
 	t.Cleanup(func() { psql(t, original.url, "DROP DATABASE "+original.name+" WITH (FORCE)") })
 	restored := fixture{t, original.url + "&dbname=" + original.name, original.name}

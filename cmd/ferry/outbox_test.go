@@ -12,9 +12,7 @@ import (
 func silentPort(t *testing.T) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }
@@ -24,9 +22,7 @@ func silentPort(t *testing.T) net.Listener {
 func closedPort(t *testing.T) string {
 	t.Helper()
 	conn, err := net.Dial("tcp", silentPort(t).Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn.LocalAddr().String()
 }

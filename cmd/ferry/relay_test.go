@@ -21,9 +21,7 @@ func proxiedBroker(t *testing.T) (*faultproxy.Proxy, string) {
 	proxy := faultproxy.New()
 	t.Cleanup(proxy.Close)
 	seeds, err := proxy.Listen(testkit.Brokers(t)...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return proxy, seeds[0]
 }
 
@@ -39,16 +37,12 @@ func TestSIGTERMFinishesTheOpenBatch(t *testing.T) {
 	relay.Stderr = &log
 	relay.Env = append(os.Environ(), asCommand+"=1", "FERRY_STORE="+f.url, "FERRY_OUTBOX="+f.name, "FERRY_BROKERS="+broker,
 		"FERRY_BATCH=1", "FERRY_NAME=tested", "FERRY_LEASE=1m", "FERRY_STOP_TIMEOUT=1m", "FERRY_LOG_FORMAT=json", "FERRY_LOG_LEVEL=debug", "FERRY_POLL=")
-	if err := relay.Start(); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, relay.Start())
 	testkit.Eventually(t, "a batch is on its way", produce.Happened)
 	if s := f.status(); !strings.HasPrefix(s.Lanes[0].Owner, "tested-") || s.Pending != 2 {
 		t.Errorf("status: %+v", s)
 	}
-	if err := relay.Process.Signal(syscall.SIGTERM); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, relay.Process.Signal(syscall.SIGTERM))
 	testkit.Eventually(t, "the idle lane is given up", func() bool { return strings.Contains(log.String(), `"msg":"lane lost"`) })
 	produce.Release()
 	if err := relay.Wait(); err != nil {
@@ -121,9 +115,7 @@ func TestTopicsEnsureCreatesOnce(t *testing.T) {
 	ensure("--partitions", "3").exits(1, "it has 2 partitions")
 
 	described, err := admin.DescribeTopicConfigs(t.Context(), name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	settings := map[string]string{}
 	for _, c := range described[0].Configs {
 		settings[c.Key] = c.MaybeValue()

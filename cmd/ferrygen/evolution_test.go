@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 const evolving = `
@@ -32,7 +34,7 @@ type Shipped struct {
 // fork copies a project, so that a test can change it without generating it again.
 func (p project) fork(t *testing.T) project {
 	fork := project{t, t.TempDir(), p.stores}
-	fork.must(os.CopyFS(fork.dir, os.DirFS(p.dir)))
+	testkit.Must(fork, os.CopyFS(fork.dir, os.DirFS(p.dir)))
 	return fork
 }
 
@@ -133,7 +135,7 @@ func TestANewFieldStaysOptional(t *testing.T) {
 		p.generate()
 	}
 	var got struct{ Required []string }
-	p.must(json.Unmarshal([]byte(p.read("shopschema/Placed.schema.json")), &got))
+	testkit.Must(p, json.Unmarshal([]byte(p.read("shopschema/Placed.schema.json")), &got))
 	if !slices.Equal(got.Required, []string{"id", "count"}) {
 		t.Errorf("the JSON Schema requires %v", got.Required)
 	}
@@ -157,12 +159,12 @@ func TestMigrationsKeepTheirHistory(t *testing.T) {
 	})
 	t.Run("missing", func(t *testing.T) {
 		p := base.fork(t)
-		p.must(os.Remove(p.path(first)))
+		testkit.Must(p, os.Remove(p.path(first)))
 		p.expect(p.refuse("--force"), first+":1: the migration is missing")
 	})
 	t.Run("snapshot missing", func(t *testing.T) {
 		p := base.fork(t)
-		p.must(os.Remove(p.path(snapshot)))
+		testkit.Must(p, os.Remove(p.path(snapshot)))
 		p.expect(p.refuse("--force"), first+":1: "+snapshot+" does not know this migration")
 	})
 	t.Run("the user's own", func(t *testing.T) {

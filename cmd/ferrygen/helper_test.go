@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // A project is a directory with a package of events, in a module of its own.
@@ -24,25 +26,18 @@ func newProject(t *testing.T, source string) project {
 	return p
 }
 
-func (p project) must(err error) {
-	p.Helper()
-	if err != nil {
-		p.Fatal(err)
-	}
-}
-
 func (p project) path(name string) string { return filepath.Join(p.dir, name) }
 
 func (p project) write(name, text string) {
 	p.Helper()
-	p.must(os.MkdirAll(filepath.Dir(p.path(name)), 0o777))
-	p.must(os.WriteFile(p.path(name), []byte(text), 0o666))
+	testkit.Must(p, os.MkdirAll(filepath.Dir(p.path(name)), 0o777))
+	testkit.Must(p, os.WriteFile(p.path(name), []byte(text), 0o666))
 }
 
 func (p project) read(name string) string {
 	p.Helper()
 	data, err := os.ReadFile(p.path(name))
-	p.must(err)
+	testkit.Must(p, err)
 	return string(data)
 }
 
@@ -59,7 +54,7 @@ func (p project) edit(name, old, replacement string) {
 func (p project) files() map[string]string {
 	p.Helper()
 	all := map[string]string{}
-	p.must(fs.WalkDir(os.DirFS(p.dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	testkit.Must(p, fs.WalkDir(os.DirFS(p.dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			all[name] = p.read(name)
 		}

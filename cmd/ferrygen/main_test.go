@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/gen"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/golden")
@@ -61,11 +62,11 @@ func TestGoldenFiles(t *testing.T) {
 	p.generate()
 	p.write("events.go", golden.read("events.go"))
 	p.generate()
-	p.must(os.Remove(p.path("go.mod")))
+	testkit.Must(p, os.Remove(p.path("go.mod")))
 
 	if *update {
-		p.must(os.RemoveAll(golden.dir))
-		p.must(os.CopyFS(golden.dir, os.DirFS(p.dir)))
+		testkit.Must(p, os.RemoveAll(golden.dir))
+		testkit.Must(p, os.CopyFS(golden.dir, os.DirFS(p.dir)))
 	}
 	if changed := p.changedSince(golden.files()); len(changed) > 0 {
 		t.Errorf("%v differ from testdata/golden; if they should, run this test with -update", changed)

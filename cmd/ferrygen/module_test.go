@@ -20,9 +20,10 @@ const ferryModule = "github.com/ferry-outbox/ferry-go"
 func newModule(t *testing.T) (root, events project) {
 	root = project{t, t.TempDir(), "postgres,mongo,redis"}
 	here, err := filepath.Abs("../..")
-	root.must(err)
-	root.must(os.CopyFS(root.dir, os.DirFS("testdata/shop")))
+	testkit.Must(root, err)
+	testkit.Must(root, os.CopyFS(root.dir, os.DirFS("testdata/shop")))
 	ferry := project{T: t, dir: here}
+	root.write("publisher_test.go", strings.Replace(ferry.read("internal/testkit/publisher.go"), "package testkit", "package shop", 1))
 	root.write("go.sum", ferry.read("go.sum"))
 	root.write("go.mod", strings.Replace(ferry.read("go.mod"), ferryModule, "example.com/shop", 1)+
 		"\nrequire "+ferryModule+" v0.0.0\nreplace "+ferryModule+" => "+strconv.Quote(here)+"\n")

@@ -33,28 +33,28 @@ func TestMigrationsLeadToTheSchemaAndKeepPendingEvents(t *testing.T) {
 	ctx, name := t.Context(), testkit.Name(t)
 	p := newProject(t, evolving)
 	db, err := pgxpool.New(ctx, testkit.PostgresURL(t))
-	p.must(err)
+	testkit.Must(p, err)
 	defer db.Close()
 	exec := func(sql string) {
 		t.Helper()
 		_, err := db.Exec(context.WithoutCancel(ctx), sql)
-		p.must(err)
+		testkit.Must(p, err)
 	}
 	describe := func(schema string) []string {
 		rows, _ := db.Query(ctx, layout, schema)
 		lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
-		p.must(err)
+		testkit.Must(p, err)
 		return lines
 	}
 	defer exec("DROP SCHEMA IF EXISTS " + name + ", " + name + "_want CASCADE")
 
 	cfg := postgres.Config{Schema: name, Migrations: os.DirFS(p.path("shoppg/migrations"))}
 	p.generate()
-	p.must(postgres.Migrate(ctx, db, "shop", cfg))
+	testkit.Must(p, postgres.Migrate(ctx, db, "shop", cfg))
 	store, err := postgres.Open(ctx, db, "shop", cfg)
-	p.must(err)
+	testkit.Must(p, err)
 	const payload = `{"id":"o-1","count":7}`
-	p.must(store.NoTx().Append(ctx, []ferry.Row{{
+	testkit.Must(p, store.NoTx().Append(ctx, []ferry.Row{{
 		ID: "e-1", Type: "Placed", Topic: "orders", Value: []byte(payload), Headers: []byte{1},
 		Fields: ferry.Fields{Names: []string{"id", "count"}, JSON: []byte(payload)},
 	}}))
@@ -69,14 +69,14 @@ func TestMigrationsLeadToTheSchemaAndKeepPendingEvents(t *testing.T) {
 	} {
 		p.edit("events.go", step.old, step.replacement)
 		p.generate("--force")
-		p.must(postgres.Migrate(ctx, db, "shop", cfg))
+		testkit.Must(p, postgres.Migrate(ctx, db, "shop", cfg))
 
 		exec(strings.ReplaceAll("DROP SCHEMA IF EXISTS @ CASCADE; CREATE SCHEMA @; SET LOCAL search_path = @;\n", "@", name+"_want") + p.read("shoppg/schema.sql"))
 		if got, want := describe(name), describe(name+"_want"); len(got) < 20 || !slices.Equal(got, want) {
 			t.Fatalf("after %q the migrations have built\n%s\nand schema.sql says\n%s", step.replacement, strings.Join(got, "\n"), strings.Join(want, "\n"))
 		}
 		var count string
-		p.must(db.QueryRow(ctx, "SELECT coalesce(count::text, 'null') FROM "+name+".shop_events").Scan(&count))
+		testkit.Must(p, db.QueryRow(ctx, "SELECT coalesce(count::text, 'null') FROM "+name+".shop_events").Scan(&count))
 		if count != step.count {
 			t.Errorf("after %q the pending row's count is %s, want %s", step.replacement, count, step.count)
 		}
@@ -94,7 +94,7 @@ func TestSqlcReadsTheSchema(t *testing.T) {
 		t.Skip("sqlc is missing; make tools builds it")
 	}
 	p := project{T: t, dir: t.TempDir()}
-	p.must(err)
+	testkit.Must(p, err)
 	p.write("schema.sql", project{T: t, dir: "testdata/golden"}.read("shoppg/schema.sql"))
 	p.write("query.sql", "-- name: Backlog :many\nSELECT ferry_id, at, coupon FROM shop_events_order_placed WHERE order_id = $1;\n")
 	p.write("sqlc.yaml", `{version: "2", sql: [{engine: postgresql, schema: schema.sql, queries: query.sql, gen: {go: {package: db, out: db, sql_package: pgx/v5}}}]}`)

@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 var errDiffer = errors.New("the consumer did not read exactly what was written")
@@ -16,32 +18,22 @@ var errDiffer = errors.New("the consumer did not read exactly what was written")
 func compare(out io.Writer, written, read []OrderChanged) error {
 	const row = "   %-10s %-21s %s\n"
 	fmt.Fprintf(out, row, "", "written", "read")
-	var lost, repeated, disordered, uncommitted int
 	for i := range orders {
 		want, got := history(written, orderID(i)), history(read, orderID(i))
 		fmt.Fprintf(out, row, orderID(i), cmp.Or(strings.Join(want, " "), "(rolled back)"), cmp.Or(strings.Join(got, " "), "-"))
-
-		seen, latest := map[string]bool{}, -1
-		for _, status := range got {
-			switch place := slices.Index(want, status); {
-			case place < 0:
-				uncommitted++
-				continue
-			case seen[status]:
-				repeated++
-			case place < latest:
-				disordered++
-			default:
-				latest = place
-			}
-			seen[status] = true
-		}
-		lost += len(want) - len(seen)
 	}
 
+	var audit testkit.Auditor
+	for n := range written {
+		audit.Commit(n)
+	}
+	for _, e := range read {
+		audit.Read(e.Order, slices.Index(written, e))
+	}
+	harm := audit.Harm()
 	fmt.Fprintf(out, "\n   written %d, read %d: lost %d, repeated %d, out of order %d, rolled back yet read %d\n\n",
-		len(written), len(read), lost, repeated, disordered, uncommitted)
-	if lost+repeated+disordered+uncommitted > 0 {
+		len(written), len(read), harm.Lost, harm.Repeated, harm.OutOfOrder, harm.Phantom)
+	if harm != (testkit.Harm{}) {
 		return errDiffer
 	}
 	return nil

@@ -30,9 +30,7 @@ func checkBalances(t *testing.T, kills int, patience time.Duration) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	r, err := run(ctx, kills, t.Output())
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	if r.kills != int64(kills*len(instances)) || r.repeats == 0 || r.postings == 0 {
 		t.Errorf("the run proves too little: %+v", r)
 	}

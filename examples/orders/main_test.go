@@ -32,9 +32,7 @@ func TestBothReleasesShareTheFirstMigration(t *testing.T) {
 	var texts []string
 	for _, release := range []string{"previous", "events"} {
 		text, err := os.ReadFile(release + "/orderspg/migrations/0001_create.sql")
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		texts = append(texts, string(text))
 	}
 	if texts[0] != texts[1] {

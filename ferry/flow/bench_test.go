@@ -31,11 +31,11 @@ func BenchmarkRecovery(b *testing.B) {
 		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
 			r := newRig(b, testkit.Brokers(b), 1)
 			run := func(observe func(recovered RecoveryInfo)) {
-				var recoveries journal[RecoveryInfo]
-				f, err := New(kafka.Cluster{Brokers: r.brokers}, r.group, r.input, fold, Config{Hooks: []Hooks{{OnRecovered: recoveries.add}}})
+				var recoveries testkit.Log[RecoveryInfo]
+				f, err := New(kafka.Cluster{Brokers: r.brokers}, r.group, r.input, fold, Config{Hooks: []Hooks{{OnRecovered: recoveries.Add}}})
 				r.must(err)
 				n := (&node{Flow: f, rig: r}).start()
-				observe(recoveries.await(b, 1)[0])
+				observe(recoveries.Await(b, 1)[0])
 				r.must(n.stop())
 			}
 			for i := range keys {

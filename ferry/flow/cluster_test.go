@@ -40,11 +40,11 @@ func TestRunsWithTheDocumentedRights(t *testing.T) {
 	r.refused(a, ferry.ErrFatal, r.group+"-0")
 	grant(kadm.NewACLs().TransactionalIDs(r.group+"-"), kadm.OpWrite)
 	testkit.Eventually(t, "the flow flushes", func() bool {
-		if len(a.errors.all()) > 0 {
+		if len(a.errors.All()) > 0 {
 			_ = a.stop()
 			a = r.start(concat(emitTo(out)), Config{FlushCount: 1})
 		}
-		return len(a.flushes.all()) > 0
+		return len(a.flushes.All()) > 0
 	})
 	r.equal("emitted", r.values(out), []string{"1"})
 }

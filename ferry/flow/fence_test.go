@@ -45,7 +45,7 @@ func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) 
 			return nil
 		}), Config{GroupOptions: evicting()})
 		for partition, key := range keys {
-			stalls[key].arrivals.await(r, 1)
+			stalls[key].arrivals.Await(r, 1)
 			r.expectSaved(int32(partition), noOffset)
 		}
 
@@ -56,7 +56,7 @@ func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) 
 		r.equal("partitions that A believes it owns", len(a.Stats().Partitions), 2)
 
 		stalls["failing"].open()
-		a.errors.await(r, 1)
+		a.errors.Await(r, 1)
 		stalls["whole"].open()
 		if err := a.wait(); !errors.Is(err, errStalled) {
 			r.Fatalf("A ended with %v, want the fold's error", err)
@@ -64,14 +64,14 @@ func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) 
 		for partition, key := range keys {
 			r.expectSaved(int32(partition), 5, key+"=12345")
 		}
-		if err := a.errors.await(r, 2)[1]; !isEpochFence(err) {
+		if err := a.errors.Await(r, 2)[1]; !isEpochFence(err) {
 			r.Fatalf("the flush in A's teardown ended with %v, want a refusal by epoch", err)
 		}
 		r.equal("A's refused flushes", a.Stats().Fenced, int64(1))
 
 		r.must(b.stop())
 		c := r.start(concat(), Config{GroupOptions: evicting(), FlushCount: 1})
-		for _, recovered := range c.recoveries.await(r, 2) {
+		for _, recovered := range c.recoveries.Await(r, 2) {
 			r.equal("the third owner's offset and keys", fmt.Sprint(recovered.Offset, recovered.Keys), "5 1")
 		}
 		for partition, key := range keys {
@@ -86,20 +86,20 @@ func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) 
 // then stalls, so what the test writes does not depend on what a tenure would.
 func (r *rig) stalledWriter() (*writer, *faultproxy.Proxy) {
 	a, stall := r.node(concat(), Config{GroupOptions: evicting()}), r.gate()
-	var writers journal[*writer]
+	var writers testkit.Log[*writer]
 	a.runTenure = func(ctx context.Context, w *worker) error {
 		writer, err := a.openWriter(ctx, w.Partition, newOwner(w.Client.GroupMetadata))
 		if err != nil {
 			return err
 		}
 		defer writer.Close()
-		writers.add(writer)
+		writers.Add(writer)
 		stall.pass()
 		<-ctx.Done()
 		return nil
 	}
 	a.start()
-	return writers.await(r, 1)[0], a.proxy
+	return writers.Await(r, 1)[0], a.proxy
 }
 
 // save flushes a state of the key "k" that has one byte for each record.
@@ -149,16 +149,16 @@ func TestGenerationFencesAWriterWhoseSuccessorHasNotInitialised(t *testing.T) {
 		r.must(r.save(stale, "1"))
 
 		// The successor owns the partition, and has no producer.
-		var assigned journal[int]
+		var assigned testkit.Log[int]
 		opts := []kgo.Opt{
 			kgo.ConsumerGroup(r.group), kgo.ConsumeTopics(r.input), kgo.DisableAutoCommit(),
-			kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, p map[string][]int32) { assigned.add(len(p[r.input])) }),
+			kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, p map[string][]int32) { assigned.Add(len(p[r.input])) }),
 		}
 		for _, opt := range evicting() {
 			opts = append(opts, opt)
 		}
 		r.client(opts...)
-		r.equal("the successor's partitions", assigned.await(r, 1)[0], 1)
+		r.equal("the successor's partitions", assigned.Await(r, 1)[0], 1)
 
 		offsetCommits := requests(proxy, kmsg.TxnOffsetCommit)
 		err := r.save(stale, "12")
@@ -207,7 +207,7 @@ func TestNewOwnerAbortsTheOpenTransaction(t *testing.T) {
 	eachProtocol(t, 1, func(r *rig) {
 		out := testkit.Topic(r, r.brokers, 1)
 		a := r.start(concat(emitTo(out)), Config{GroupOptions: evicting(), FlushCount: 2, FlushTimeout: 5 * time.Minute})
-		a.recoveries.await(r, 1)
+		a.recoveries.Await(r, 1)
 		commit := a.proxy.Hold(kmsg.EndTxn)
 		r.write(0, "1", "2", "3")
 		testkit.Eventually(r, "A's commit is held", commit.Happened)
@@ -215,7 +215,7 @@ func TestNewOwnerAbortsTheOpenTransaction(t *testing.T) {
 		r.start(concat(emitTo(out)), Config{GroupOptions: evicting(), FlushCount: 3})
 		r.awaitCommit(0, 3)
 		commit.Release()
-		if err := a.errors.await(r, 1)[0]; !isEpochFence(err) {
+		if err := a.errors.Await(r, 1)[0]; !isEpochFence(err) {
 			r.Fatalf("A's commit ended with %v, want a refusal by epoch", err)
 		}
 		r.expectSaved(0, 3, "k=123")
@@ -227,7 +227,7 @@ func TestLostPartitionIsNotFlushed(t *testing.T) {
 	eachProtocol(t, 1, func(r *rig) {
 		r.write(0, "1", "2")
 		a := r.start(concat(), Config{})
-		a.folded.await(r, 2)
+		a.folded.Await(r, 2)
 
 		group, err := r.admin.DescribeGroups(r.Context(), r.group)
 		r.must(err)
@@ -236,8 +236,8 @@ func TestLostPartitionIsNotFlushed(t *testing.T) {
 		_, err = leave.RequestWith(r.Context(), r.producer)
 		r.must(err)
 
-		r.equal("folded, after joining again", a.folded.await(r, 4), []string{"1", "2", "1", "2"})
-		r.equal("released", a.releases.await(r, 1), []int32{0})
+		r.equal("folded, after joining again", a.folded.Await(r, 4), []string{"1", "2", "1", "2"})
+		r.equal("released", a.releases.Await(r, 1), []int32{0})
 		r.equal("flushes attempted", a.proxy.Count(kmsg.AddOffsetsToTxn), 0)
 		r.must(a.stop())
 		r.expectSaved(0, 2, "k=12")
@@ -248,7 +248,7 @@ func TestFlushHappensOnceWhateverTheNetworkLoses(t *testing.T) {
 	eachProtocol(t, 1, func(r *rig) {
 		out := testkit.Topic(r, r.brokers, 1)
 		a := r.start(concat(emitTo(out)), Config{FlushCount: 1})
-		a.recoveries.await(r, 1)
+		a.recoveries.Await(r, 1)
 		var state string
 		var states []string
 		for _, key := range []kmsg.Key{kmsg.Produce, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn} {

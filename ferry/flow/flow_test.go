@@ -22,21 +22,21 @@ func TestFlushesByCountAndReportsIt(t *testing.T) {
 	out := testkit.Topic(t, r.brokers, 1)
 	r.write(0, "a=1", "b=2", "a=3", "a=4")
 	a := r.start(concat(emitTo(out)), Config{FlushCount: 3, Hooks: []Hooks{{OnRecovered: func(RecoveryInfo) { panic("hook") }}}})
-	a.folded.await(r, 4)
+	a.folded.Await(r, 4)
 	r.expectSaved(0, 3, "a=13", "b=2")
 	r.equal("emitted", r.values(out), []string{"1", "2", "13"})
-	m := kafkax.Message(r.read(out, 0)[1])
+	m := kafkax.Message(testkit.ReadCommitted(r, r.brokers, out, 0)[1])
 	contentType, _ := m.Header(ferry.HeaderContentType)
 	r.equal("key, content type and own id", fmt.Sprintf("%s %s %v", m.Key, contentType, !strings.Contains(m.ID, "/")), "b text/plain true")
 
-	flush := a.flushes.await(r, 1)[0]
+	flush := a.flushes.Await(r, 1)[0]
 	r.equal("flush", flush, FlushInfo{Offset: 3, Snapshots: 2, Emitted: 3, Start: flush.Start, End: flush.End})
 	r.equal("stats", a.Stats(), Stats{
 		Events: 3, Emitted: 3, Flushes: 1, Recoveries: 1,
 		Partitions: []PartitionStats{{Ready: true, Keys: 2, Offset: 3, Lag: 1}},
 	})
 	r.must(a.stop())
-	r.equal("released", a.releases.await(r, 1), []int32{0})
+	r.equal("released", a.releases.Await(r, 1), []int32{0})
 	r.equal("partitions held", len(a.Stats().Partitions), 0)
 	r.expectSaved(0, 4, "a=134", "b=2")
 }
@@ -56,11 +56,11 @@ func TestFlushesOnRevokeUnlessTurnedOff(t *testing.T) {
 				r.write(0, "1", "2")
 				cfg := Config{NoFlushOnRevoke: off, GroupOptions: []kgo.GroupOpt{kgo.Balancers(kgo.RangeBalancer())}}
 				a := r.start(concat(), cfg)
-				a.folded.await(r, 2)
+				a.folded.Await(r, 2)
 				b := r.start(concat(), cfg)
-				a.releases.await(r, 1)
+				a.releases.Await(r, 1)
 				if off {
-					testkit.Eventually(r, "the events are folded again", func() bool { return len(a.folded.all())+len(b.folded.all()) >= 4 })
+					testkit.Eventually(r, "the events are folded again", func() bool { return len(a.folded.All())+len(b.folded.All()) >= 4 })
 					r.must(errors.Join(a.stop(), b.stop()))
 					r.expectSaved(0, noOffset)
 				} else {
@@ -74,7 +74,7 @@ func TestFlushesOnRevokeUnlessTurnedOff(t *testing.T) {
 func TestCooperativeRebalanceMovesOnlyOnePartition(t *testing.T) {
 	eachProtocol(t, 2, func(r *rig) {
 		a := r.start(concat(), Config{FlushCount: 1})
-		a.recoveries.await(r, 2)
+		a.recoveries.Await(r, 2)
 		b := r.start(concat(), Config{FlushCount: 1})
 		var state string
 		testkit.Eventually(r, "B has flushed", func() bool {
@@ -82,13 +82,13 @@ func TestCooperativeRebalanceMovesOnlyOnePartition(t *testing.T) {
 			state += event
 			r.write(0, event)
 			r.write(1, event)
-			return len(b.flushes.all()) > 0
+			return len(b.flushes.All()) > 0
 		})
 		for partition := range int32(2) {
 			r.awaitCommit(partition, int64(len(state)))
 			r.expectSaved(partition, int64(len(state)), "k="+state)
 		}
-		r.equal("partitions that A gave up", len(a.releases.await(r, 1)), 1)
+		r.equal("partitions that A gave up", len(a.releases.Await(r, 1)), 1)
 	})
 }
 
@@ -117,12 +117,12 @@ func TestDeletedKeyStaysDeleted(t *testing.T) {
 	a := r.start(fold, Config{FlushCount: 1})
 	r.awaitCommit(0, 3)
 	r.must(a.stop())
-	snapshots := r.read(r.snapshots, 0)
+	snapshots := testkit.ReadCommitted(r, r.brokers, r.snapshots, 0)
 	last := snapshots[len(snapshots)-2]
 	r.equal("the last snapshot is a tombstone", fmt.Sprintf("%s %v", last.Key, last.Value == nil), "k:a true")
 
 	b := r.start(fold, Config{FlushCount: 1})
-	r.equal("keys recovered", b.recoveries.await(r, 1)[0].Keys, 1)
+	r.equal("keys recovered", b.recoveries.Await(r, 1)[0].Keys, 1)
 	r.write(0, "a=3")
 	r.awaitCommit(0, 4)
 	r.expectSaved(0, 4, "a=3", "b=2")
@@ -160,14 +160,14 @@ func TestTimersSurviveTheirOwnerAndFireOnce(t *testing.T) {
 		return Emit(entry, text{}, ferry.Event[string]{Topic: out, Value: timer.Name})
 	}
 	b := r.start(fold, Config{FlushCount: 1})
-	r.equal("timers recovered", b.recoveries.await(r, 1)[0].Timers, 3)
-	b.flushes.await(r, 2)
+	r.equal("timers recovered", b.recoveries.Await(r, 1)[0].Timers, 3)
+	b.flushes.Await(r, 2)
 	r.write(0, "soon")
-	b.flushes.await(r, 4)
+	b.flushes.Await(r, 4)
 	r.must(b.stop())
 	r.equal("timers counted", b.Stats().Timers, int64(3))
 
-	r.equal("timers left", r.start(fold, Config{}).recoveries.await(r, 1)[0].Timers, 1)
+	r.equal("timers left", r.start(fold, Config{}).recoveries.Await(r, 1)[0].Timers, 1)
 	r.equal("fired", r.values(out), []string{"first", "second", "soon"})
 }
 
@@ -182,7 +182,7 @@ func TestTeardownFlushesWholeStateOnly(t *testing.T) {
 		}), Config{})
 		r.write(0, "1")
 		r.write(1, "2")
-		a.folded.await(r, 2)
+		a.folded.Await(r, 2)
 		r.write(0, "bad")
 		if err := a.wait(); !errors.Is(err, errFold) || !strings.Contains(err.Error(), `partition 0: offset 1: key "k"`) {
 			r.Fatalf("got %v, want the fold's error and its place", err)
@@ -204,7 +204,7 @@ func TestUndecodableRecordStopsTheFlowOrBecomesADeadLetter(t *testing.T) {
 
 	dead := testkit.Topic(t, r.brokers, 1)
 	b := r.start(concat(), Config{DeadLetterTopic: dead, FlushCount: 3})
-	b.flushes.await(r, 1)
+	b.flushes.Await(r, 1)
 	r.expectSaved(0, 4, "k=12")
 	r.equal("dead letters", r.values(dead), []string{"garbage", "keyless"})
 	r.equal("dead letters counted", b.Stats().DeadLetters, int64(2))
@@ -238,7 +238,7 @@ func TestUnavailableCodecIsWaitedFor(t *testing.T) {
 	a := r.start(fold, Config{FlushCount: 1, DeadLetterTopic: dead})
 	r.awaitCommit(0, 2)
 	r.expectSaved(0, 2, "k=12")
-	r.equal("folded", a.folded.all(), []string{"1", "2", "2"})
+	r.equal("folded", a.folded.All(), []string{"1", "2", "2"})
 	r.equal("dead letters", len(r.values(dead)), 0)
 }
 
@@ -248,10 +248,10 @@ func TestFlowRidesOutAnOutage(t *testing.T) {
 	r.write(0, "1")
 	a := r.start(concat(func(context.Context, *textEntry, string) error { stall.pass(); return nil }),
 		Config{FlushCount: 1, FlushTimeout: 3 * time.Second})
-	stall.arrivals.await(r, 1)
+	stall.arrivals.Await(r, 1)
 	resume := a.proxy.Stall()
 	stall.open()
-	a.errors.await(r, 1)
+	a.errors.Await(r, 1)
 	resume()
 	r.write(0, "2")
 	r.awaitCommit(0, 2)
@@ -269,7 +269,7 @@ func TestStateMustFitTheSnapshotTopic(t *testing.T) {
 	a := r.start(concat(), Config{SnapshotTopic: snapshots, FlushCount: 20})
 	r.awaitCommit(0, 20)
 	r.write(0, events[7])
-	a.folded.await(r, 21)
+	a.folded.Await(r, 21)
 	if err := a.stop(); !errors.Is(err, ferry.ErrTooLarge) || !strings.Contains(err.Error(), "key7") {
 		t.Fatalf("got %v, want ErrTooLarge for key7", err)
 	}

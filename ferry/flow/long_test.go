@@ -20,7 +20,7 @@ func TestLongRecoversCompactedSnapshots(t *testing.T) {
 			state += "x"
 			r.write(0, "x")
 			r.awaitCommit(0, int64(2+len(state)))
-			return r.read(r.snapshots, 0)[0].Offset > 3 // past the barrier, its marker and the first flush
+			return testkit.ReadCommitted(r, r.brokers, r.snapshots, 0)[0].Offset > 3 // past the barrier, its marker and the first flush
 		})
 		r.must(a.stop())
 

@@ -64,16 +64,16 @@ func TestRecoversFormat1(t *testing.T) {
 	}
 	r.write(0, "saved", "saved", "saved", "plain=3", "deleted=4", "empty=5")
 
-	var fired journal[string]
+	var fired testkit.Log[string]
 	fold := concat()
 	fold.OnTimer = func(_ context.Context, entry *textEntry, timer Timer) error {
-		fired.add(entry.Key() + " " + timer.Name + " " + timer.At.UTC().Format("2006-01-02T15:04:05.000"))
+		fired.Add(entry.Key() + " " + timer.Name + " " + timer.At.UTC().Format("2006-01-02T15:04:05.000"))
 		return nil
 	}
 	a := r.start(fold, Config{SnapshotTopic: r.snapshots, FlushCount: 1})
-	recovered := a.recoveries.await(r, 1)[0]
+	recovered := a.recoveries.Await(r, 1)[0]
 	r.equal("recovery", recovered, RecoveryInfo{Offset: 3, Keys: 3, Timers: 2, Start: recovered.Start, End: recovered.End})
-	r.equal("fired", fired.await(r, 2), []string{"timed due 2001-09-09T01:46:40.000", "stateless wake 2001-09-09T01:46:40.001"})
+	r.equal("fired", fired.Await(r, 2), []string{"timed due 2001-09-09T01:46:40.000", "stateless wake 2001-09-09T01:46:40.001"})
 	r.awaitCommit(0, 6)
 	r.expectSaved(0, 6, "deleted=4", "empty=5", "plain=123", "timed=x")
 }
@@ -98,7 +98,7 @@ func TestRefusesSnapshotsItCannotRead(t *testing.T) {
 			r.write(0, "1")
 			a := r.start(concat(), Config{SnapshotTopic: r.snapshots})
 			r.refused(a, c.kind, c.words)
-			r.equal("events folded", len(a.folded.all()), 0)
+			r.equal("events folded", len(a.folded.All()), 0)
 		})
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -98,22 +97,15 @@ func setUp(t *testing.T, partitions int) *rig {
 
 func eachProtocol(t *testing.T, partitions int, test func(*rig)) {
 	t.Parallel()
-	for i, brokers := range []func(testing.TB) []string{testkit.BrokersV1, testkit.Brokers} {
-		t.Run(fmt.Sprint("protocol", i+1), func(t *testing.T) {
+	for _, protocol := range []int{1, 2} {
+		t.Run(fmt.Sprint("protocol", protocol), func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, brokers(t), partitions)
-			r.equal("transaction protocol", testkit.TransactionProtocol(t, r.brokers), i+1)
-			test(r)
+			test(newRig(t, testkit.BrokersOn(t, protocol), partitions))
 		})
 	}
 }
 
-func (r *rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
+func (r *rig) must(err error) { r.Helper(); testkit.Must(r, err) }
 
 func (r *rig) equal(what string, got, want any) {
 	r.Helper()
@@ -143,30 +135,9 @@ func (r *rig) write(partition int32, events ...string) {
 	r.must(r.producer.ProduceSync(r.Context(), records...).FirstErr())
 }
 
-// read returns a partition's committed records. It waits for open transactions.
-func (r *rig) read(topic string, partition int32) (records []*kgo.Record) {
-	r.Helper()
-	ctx, cancel := context.WithTimeout(r.Context(), 90*time.Second)
-	defer cancel()
-	ends, err := r.admin.ListEndOffsets(ctx, topic)
-	r.must(cmp.Or(err, ends.Error()))
-	client := r.client(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
-	for next := int64(0); next < ends[topic][partition].Offset; {
-		fetches := client.PollFetches(ctx)
-		r.must(fetches.Err())
-		for record := range fetches.RecordsAll() {
-			if next = record.Offset + 1; !record.Attrs.IsControl() {
-				records = append(records, record)
-			}
-		}
-	}
-	return records
-}
-
 func (r *rig) values(topic string) (values []string) {
 	r.Helper()
-	for _, record := range r.read(topic, 0) {
+	for _, record := range testkit.ReadCommitted(r, r.brokers, topic, 0) {
 		values = append(values, string(record.Value))
 	}
 	return values
@@ -196,7 +167,7 @@ func (r *rig) awaitCommit(partition int32, offset int64) {
 func (r *rig) expectSaved(partition int32, offset int64, states ...string) {
 	r.Helper()
 	saved := newTable[string]()
-	for _, record := range r.read(r.snapshots, partition) {
+	for _, record := range testkit.ReadCommitted(r, r.brokers, r.snapshots, partition) {
 		if key, ok := strings.CutPrefix(string(record.Key), snapshotPrefix); ok {
 			r.must(saved.restore(text{}, key, record.Value))
 		}
@@ -209,40 +180,16 @@ func (r *rig) expectSaved(partition int32, offset int64, states ...string) {
 	r.equal("offset and snapshots", fmt.Sprint(r.committed(partition), got), fmt.Sprint(offset, states))
 }
 
-// A journal collects values from many goroutines.
-type journal[T any] struct {
-	mu     sync.Mutex
-	values []T
-}
-
-func (j *journal[T]) add(v T) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.values = append(j.values, v)
-}
-
-func (j *journal[T]) all() []T {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.Clone(j.values)
-}
-
-func (j *journal[T]) await(t testing.TB, n int) []T {
-	t.Helper()
-	testkit.Eventually(t, fmt.Sprintf("%d values of type %T are seen", n, *new(T)), func() bool { return len(j.all()) >= n })
-	return j.all()
-}
-
 // A node is a flow behind a proxy, with a record of its hooks.
 type node struct {
 	*Flow
 	rig        *rig
 	proxy      *faultproxy.Proxy
-	folded     journal[string]
-	recoveries journal[RecoveryInfo]
-	flushes    journal[FlushInfo]
-	releases   journal[int32]
-	errors     journal[error]
+	folded     testkit.Log[string]
+	recoveries testkit.Log[RecoveryInfo]
+	flushes    testkit.Log[FlushInfo]
+	releases   testkit.Log[int32]
+	errors     testkit.Log[error]
 
 	// Both wait for Run and return its error; stop ends its context first.
 	stop, wait func() error
@@ -255,15 +202,15 @@ func (r *rig) node(fold textFold, cfg Config) *node {
 	r.Cleanup(n.proxy.Close)
 	onEvent := fold.OnEvent
 	fold.OnEvent = func(ctx context.Context, entry *textEntry, e ferry.Event[string]) error {
-		defer n.folded.add(e.Value)
+		defer n.folded.Add(e.Value)
 		return onEvent(ctx, entry, e)
 	}
 	cfg.FlushInterval = cmp.Or(cfg.FlushInterval, time.Hour)
 	cfg.Logger = slog.New(slog.NewTextHandler(r.Output(), nil))
 	cfg.GroupOptions = append(slices.Clone(cfg.GroupOptions), kgo.HeartbeatInterval(100*time.Millisecond))
 	cfg.Hooks = append(cfg.Hooks, Hooks{
-		OnRecovered: n.recoveries.add, OnFlushed: n.flushes.add, OnReleased: n.releases.add,
-		OnError: func(_ int32, err error) { n.errors.add(err) },
+		OnRecovered: n.recoveries.Add, OnFlushed: n.flushes.Add, OnReleased: n.releases.Add,
+		OnError: func(_ int32, err error) { n.errors.Add(err) },
 	})
 	cluster := cmp.Or(r.cluster, &kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.Dialer(n.proxy.Dial)}})
 	var err error
@@ -273,12 +220,8 @@ func (r *rig) node(fold textFold, cfg Config) *node {
 }
 
 func (n *node) start() *node {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
-	result := make(chan error, 1)
-	go func() { result <- n.Run(ctx) }()
-	n.wait = sync.OnceValue(func() error { return <-result })
-	n.stop = func() error { cancel(); return n.wait() }
-	n.rig.Cleanup(func() { _ = n.stop() })
+	task := testkit.Go(n.rig, n.Run)
+	n.stop, n.wait = task.Stop, task.Wait
 	return n
 }
 
@@ -289,7 +232,7 @@ func (r *rig) start(fold textFold, cfg Config) *node {
 
 // A gate stalls whoever passes it until it is opened, or the test ends.
 type gate struct {
-	arrivals journal[struct{}]
+	arrivals testkit.Log[struct{}]
 	opened   context.Context
 	open     context.CancelFunc
 }
@@ -301,6 +244,6 @@ func (r *rig) gate() *gate {
 }
 
 func (g *gate) pass() {
-	g.arrivals.add(struct{}{})
+	g.arrivals.Add(struct{}{})
 	<-g.opened.Done()
 }

@@ -18,7 +18,7 @@ import (
 // nowhere is a cluster on a port that was free a moment ago.
 func nowhere(t *testing.T) kafka.Cluster {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer l.Close()
 	return kafka.Cluster{Brokers: []string{l.Addr().String()}}
 }
@@ -38,7 +38,7 @@ func TestBadConfigIsRefusedWithItsReason(t *testing.T) {
 		"a b":                               {Topics: []string{"a b"}},
 	} {
 		_, err := kafka.NewSender(nowhere(t), cfg)
-		wantError(t, err, ferry.ErrInvalid, reason)
+		testkit.WantError(t, err, ferry.ErrInvalid, reason)
 	}
 }
 
@@ -55,7 +55,7 @@ func TestOptionsThatVoidAPromiseAreRefused(t *testing.T) {
 	} {
 		cluster.Options = opts
 		_, err := kafka.NewPublisher(cluster, kafka.Config{})
-		wantError(t, err, ferry.ErrInvalid, name)
+		testkit.WantError(t, err, ferry.ErrInvalid, name)
 	}
 	cluster.Options = []kgo.Opt{kgo.DialTimeout(time.Second), kgo.Rack("a"), kgo.SessionTimeout(time.Minute)}
 	newPublisher(t, cluster, kafka.Config{})
@@ -63,15 +63,15 @@ func TestOptionsThatVoidAPromiseAreRefused(t *testing.T) {
 
 func TestBrokerAddressWithAPasswordIsNotShown(t *testing.T) {
 	_, err := kafka.NewPublisher(kafka.Cluster{Brokers: []string{"user:secret@127.0.0.1:1"}}, kafka.Config{})
-	if wantError(t, err, ferry.ErrInvalid, "host:port"); strings.Contains(err.Error(), "secret") {
+	if testkit.WantError(t, err, ferry.ErrInvalid, "host:port"); strings.Contains(err.Error(), "secret") {
 		t.Error(err)
 	}
 }
 
 func TestUnreachableBrokerIsNamed(t *testing.T) {
 	cluster := nowhere(t)
-	wantError(t, newPublisher(t, cluster, kafka.Config{}).Ping(t.Context()), ferry.ErrRetriable, cluster.Brokers[0], "refused")
-	wantError(t, send(t, newSender(t, cluster, kafka.Config{}), "t", "x"), ferry.ErrRetriable, cluster.Brokers[0])
+	testkit.WantError(t, newPublisher(t, cluster, kafka.Config{}).Ping(t.Context()), ferry.ErrRetriable, cluster.Brokers[0], "refused")
+	testkit.WantError(t, send(t, newSender(t, cluster, kafka.Config{}), "t", "x"), ferry.ErrRetriable, cluster.Brokers[0])
 }
 
 func TestNoSeedIsAlwaysTriedFirst(t *testing.T) {
@@ -85,7 +85,7 @@ func TestNoSeedIsAlwaysTriedFirst(t *testing.T) {
 	first := map[string]bool{}
 	for range 40 {
 		dialled = nil
-		wantError(t, p.Ping(t.Context()), net.ErrClosed)
+		testkit.WantError(t, p.Ping(t.Context()), net.ErrClosed)
 		first[dialled[0]] = true
 	}
 	if len(first) != 2 {
@@ -96,13 +96,13 @@ func TestNoSeedIsAlwaysTriedFirst(t *testing.T) {
 func TestTimeoutAboveTheBrokersMaximumNamesTheSetting(t *testing.T) {
 	brokers := testkit.Brokers(t)
 	cluster, cfg := kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: time.Hour}
-	wantError(t, newSender(t, cluster, cfg).Ping(t.Context()), ferry.ErrFatal, "transaction.max.timeout.ms")
-	wantError(t, newPublisher(t, cluster, cfg).Prepare(t.Context(), newOutbox(t, brokers, 1)), ferry.ErrFatal, "transaction.max.timeout.ms")
+	testkit.WantError(t, newSender(t, cluster, cfg).Ping(t.Context()), ferry.ErrFatal, "transaction.max.timeout.ms")
+	testkit.WantError(t, newPublisher(t, cluster, cfg).Prepare(t.Context(), newOutbox(t, brokers, 1)), ferry.ErrFatal, "transaction.max.timeout.ms")
 }
 
 func TestTransactionTimeoutDefaultsToAMinute(t *testing.T) {
 	brokers, id := testkit.Brokers(t), testkit.Name(t)
-	must(t, newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: id}).Ping(t.Context()))
+	testkit.Must(t, newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: id}).Ping(t.Context()))
 	described, err := testkit.Admin(t, brokers).DescribeTransactions(t.Context(), id)
 	if err != nil || described[id].TimeoutMillis != 60_000 {
 		t.Fatalf("%+v: %v", described[id], err)
@@ -112,12 +112,12 @@ func TestTransactionTimeoutDefaultsToAMinute(t *testing.T) {
 func TestMissingTopicIsReportedAtTheStart(t *testing.T) {
 	topic := testkit.Name(t)
 	s := newSender(t, kafka.Cluster{Brokers: testkit.Brokers(t)}, kafka.Config{Topics: []string{topic}})
-	wantError(t, s.Ping(t.Context()), ferry.ErrTopicUnavailable, topic, "does not exist")
+	testkit.WantError(t, s.Ping(t.Context()), ferry.ErrTopicUnavailable, topic, "does not exist")
 }
 
 func TestInstanceIDIsThePodOrTheHost(t *testing.T) {
 	host, err := os.Hostname()
-	must(t, err)
+	testkit.Must(t, err)
 	for pod, want := range map[string]string{"orders-2": "svc-orders-2", "": "svc-" + host} {
 		t.Setenv("POD_NAME", pod)
 		if got, err := kafka.InstanceID("svc")(t.Context()); got != want || err != nil {

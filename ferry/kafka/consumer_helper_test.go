@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -29,16 +28,9 @@ func newConsumerRig(t *testing.T, partitions int) *consumerRig {
 	return &consumerRig{t, kafka.Cluster{Brokers: brokers}, testkit.Admin(t, brokers), testkit.Topic(t, brokers, partitions), testkit.Name(t)}
 }
 
-func (r *consumerRig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
 func (r *consumerRig) client(opts ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(r.cluster.Brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
-	r.must(err)
+	testkit.Must(r, err)
 	r.Cleanup(client.Close)
 	return client
 }
@@ -52,7 +44,7 @@ func (r *consumerRig) writeWith(client *kgo.Client, partition int32, values ...s
 	for _, value := range values {
 		records = append(records, &kgo.Record{Topic: r.topic, Partition: partition, Key: []byte("key"), Value: []byte(value)})
 	}
-	r.must(client.ProduceSync(r.Context(), records...).FirstErr())
+	testkit.Must(r, client.ProduceSync(r.Context(), records...).FirstErr())
 }
 
 // committed returns the group's offset, or -1.
@@ -76,44 +68,15 @@ func (r *consumerRig) start(handler ferry.Handler, cfg kafka.ConsumerConfig) (st
 	cfg.Retry = ferry.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
 	cfg.GroupOptions = append(cfg.GroupOptions, kgo.HeartbeatInterval(100*time.Millisecond), kgo.AutoCommitInterval(100*time.Millisecond))
 	consumer, err := kafka.NewConsumer(r.cluster, r.group, []string{r.topic}, handler, cfg)
-	r.must(err)
-	ctx, cancel := context.WithTimeout(context.Background(), 90*time.Second)
-	result := make(chan error, 1)
-	go func() { result <- consumer.Run(ctx) }()
-	wait = sync.OnceValue(func() error { return <-result })
-	stop = func() error { cancel(); return wait() }
-	r.Cleanup(func() { _ = stop() })
-	return stop, wait
-}
-
-// A consumerLog collects values from many goroutines.
-type consumerLog[T any] struct {
-	mu     sync.Mutex
-	values []T
-}
-
-func (l *consumerLog[T]) add(v T) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.values = append(l.values, v)
-}
-
-func (l *consumerLog[T]) all() []T {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.values)
-}
-
-func (l *consumerLog[T]) await(t testing.TB, n int) []T {
-	t.Helper()
-	testkit.Eventually(t, "enough has been seen", func() bool { return len(l.all()) >= n })
-	return l.all()
+	testkit.Must(r, err)
+	task := testkit.Go(r, consumer.Run)
+	return task.Stop, task.Wait
 }
 
 // consumerValues returns a handler that logs each value.
-func consumerValues() (ferry.Handler, *consumerLog[string]) {
-	seen := new(consumerLog[string])
-	return func(_ context.Context, m ferry.Message) error { seen.add(string(m.Value)); return nil }, seen
+func consumerValues() (ferry.Handler, *testkit.Log[string]) {
+	seen := new(testkit.Log[string])
+	return func(_ context.Context, m ferry.Message) error { seen.Add(string(m.Value)); return nil }, seen
 }
 
 func consumerExpect[T comparable](t testing.TB, got []T, want ...T) {

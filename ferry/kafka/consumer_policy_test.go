@@ -20,10 +20,10 @@ import (
 var errConsumerOdd = errors.New("odd \xff number")
 
 // consumerEvens handles even numbers and fails on odd ones.
-func consumerEvens() (ferry.Handler, *consumerLog[int]) {
-	tried := new(consumerLog[int])
+func consumerEvens() (ferry.Handler, *testkit.Log[int]) {
+	tried := new(testkit.Log[int])
 	return ferry.Handle(codec.JSON[int](), func(_ context.Context, e ferry.Event[int]) error {
-		if tried.add(e.Value); e.Value%2 == 1 {
+		if tried.Add(e.Value); e.Value%2 == 1 {
 			return errConsumerOdd
 		}
 		return nil
@@ -50,7 +50,7 @@ func TestConsumerStopsAtARecordAndLeavesItUncommitted(t *testing.T) {
 			if err := wait(); !errors.Is(err, c.err) || !strings.Contains(err.Error(), "partition 0, offset 1") {
 				t.Fatalf("got %v, want %v and the record's place", err, c.err)
 			}
-			consumerExpect(t, tried.all(), c.tried...)
+			consumerExpect(t, tried.All(), c.tried...)
 			if offset := r.committed(0); offset != 1 {
 				t.Errorf("committed offset %d, want 1", offset)
 			}
@@ -69,16 +69,16 @@ func TestConsumerRetriesOnePartitionWhileOthersFlow(t *testing.T) {
 	}
 	r.write(0, append([]string{"stuck"}, backlog...)...)
 	var mended atomic.Bool
-	var failures consumerLog[kafka.FailureInfo]
+	var failures testkit.Log[kafka.FailureInfo]
 	record, seen := consumerValues()
 	r.start(func(ctx context.Context, m ferry.Message) error {
 		if string(m.Value) == "stuck" && !mended.Load() {
 			return errors.New("not yet")
 		}
 		return record(ctx, m)
-	}, kafka.ConsumerConfig{Hooks: []kafka.ConsumerHooks{{OnFailed: failures.add}, {OnFailed: func(kafka.FailureInfo) { panic("hook") }}}})
+	}, kafka.ConsumerConfig{Hooks: []kafka.ConsumerHooks{{OnFailed: failures.Add}, {OnFailed: func(kafka.FailureInfo) { panic("hook") }}}})
 
-	if f := failures.await(t, 10)[9]; f.Attempt != 10 || f.Offset != 0 || f.Topic != r.topic {
+	if f := failures.Await(t, 10)[9]; f.Attempt != 10 || f.Offset != 0 || f.Topic != r.topic {
 		t.Errorf("the tenth failure is %+v", f)
 	}
 	r.write(1, "other")
@@ -88,7 +88,7 @@ func TestConsumerRetriesOnePartitionWhileOthersFlow(t *testing.T) {
 	}
 	mended.Store(true)
 	r.awaitCommit(0, 41)
-	if !slices.Equal(seen.all(), append([]string{"other", "stuck"}, backlog...)) {
+	if !slices.Equal(seen.All(), append([]string{"other", "stuck"}, backlog...)) {
 		t.Error("the backlog did not arrive once and in order")
 	}
 }
@@ -98,24 +98,24 @@ func TestConsumerCopiesDeadLettersAndGoesOn(t *testing.T) {
 	r := newConsumerRig(t, 1)
 	dead := testkit.Topic(t, r.cluster.Brokers, 1)
 	r.write(0, "{", "3", "4")
-	var buried consumerLog[kafka.FailureInfo]
+	var buried testkit.Log[kafka.FailureInfo]
 	handler, tried := consumerEvens()
 	r.start(handler, kafka.ConsumerConfig{
 		OnUndecodable: kafka.PolicyDeadLetter, OnFailure: kafka.PolicyDeadLetter, Attempts: 2, DeadLetterTopic: dead,
-		Hooks: []kafka.ConsumerHooks{{OnDeadLetter: buried.add}},
+		Hooks: []kafka.ConsumerHooks{{OnDeadLetter: buried.Add}},
 	})
 	r.awaitCommit(0, 3)
-	consumerExpect(t, tried.all(), 3, 3, 4)
-	if got := buried.await(t, 2); got[0].Attempt != 1 || got[1].Attempt != 2 {
+	consumerExpect(t, tried.All(), 3, 3, 4)
+	if got := buried.Await(t, 2); got[0].Attempt != 1 || got[1].Attempt != 2 {
 		t.Errorf("the hook saw %+v", got)
 	}
 
 	source, group := r.topic, r.group
 	r.topic, r.group = dead, testkit.Name(t)
-	var letters consumerLog[ferry.Message]
-	r.start(func(_ context.Context, m ferry.Message) error { letters.add(m); return nil }, kafka.ConsumerConfig{})
+	var letters testkit.Log[ferry.Message]
+	r.start(func(_ context.Context, m ferry.Message) error { letters.Add(m); return nil }, kafka.ConsumerConfig{})
 	for i, want := range []struct{ value, kind, reason string }{{"{", "undecodable", "JSON"}, {"3", "failed", "odd \\xff number"}} {
-		m := letters.await(t, 2)[i]
+		m := letters.Await(t, 2)[i]
 		header := func(name string) string { v, _ := m.Header("ferry-dead-" + name); return string(v) }
 		consumerExpect(t,
 			[]string{string(m.Key), string(m.Value), m.ID, header("kind"), header("topic"), header("group"), header("partition"), header("offset")},
@@ -131,17 +131,17 @@ func TestConsumerWaitsForADeadLetterThatKafkaRefuses(t *testing.T) {
 	r := newConsumerRig(t, 1)
 	dead := testkit.Topic(t, r.cluster.Brokers, 1, "max.message.bytes=1000")
 	r.write(0, strings.Repeat("x", 2000), "2")
-	var trouble consumerLog[error]
+	var trouble testkit.Log[error]
 	handler, tried := consumerEvens()
-	r.start(handler, kafka.ConsumerConfig{OnUndecodable: kafka.PolicyDeadLetter, DeadLetterTopic: dead, Hooks: []kafka.ConsumerHooks{{OnError: trouble.add}}})
-	if err := trouble.await(t, 3)[2]; !errors.Is(err, ferry.ErrTooLarge) {
+	r.start(handler, kafka.ConsumerConfig{OnUndecodable: kafka.PolicyDeadLetter, DeadLetterTopic: dead, Hooks: []kafka.ConsumerHooks{{OnError: trouble.Add}}})
+	if err := trouble.Await(t, 3)[2]; !errors.Is(err, ferry.ErrTooLarge) {
 		t.Fatalf("got %v, want ErrTooLarge", err)
 	}
-	if offset := r.committed(0); offset > 0 || len(tried.all()) > 0 {
-		t.Fatalf("the consumer passed the record: offset %d, handled %v", offset, tried.all())
+	if offset := r.committed(0); offset > 0 || len(tried.All()) > 0 {
+		t.Fatalf("the consumer passed the record: offset %d, handled %v", offset, tried.All())
 	}
 	_, err := kafka.EnsureTopic(t.Context(), r.cluster, dead, kafka.TopicConfig{Settings: map[string]string{"max.message.bytes": "100000"}})
-	r.must(err)
+	testkit.Must(r, err)
 	r.awaitCommit(0, 2)
 }
 
@@ -157,7 +157,7 @@ func TestConsumerDoesNotBlameARecordForAnUnavailableCodec(t *testing.T) {
 		return nil
 	}, kafka.ConsumerConfig{OnFailure: kafka.PolicyStop, Attempts: 1})
 	r.awaitCommit(0, 1)
-	r.must(stop())
+	testkit.Must(r, stop())
 	if n := attempts.Load(); n != 6 {
 		t.Errorf("%d attempts, want 6", n)
 	}

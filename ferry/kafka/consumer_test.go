@@ -34,20 +34,20 @@ func TestConsumerDeliversTheWholeEventAndLeavesNoGoroutine(t *testing.T) {
 		Headers: []ferry.Header{{Key: "traceparent", Value: []byte("00-1-2-01")}, {Key: "nil"}},
 	}
 	sender, err := kafka.NewSender(r.cluster, kafka.Config{})
-	r.must(err)
+	testkit.Must(r, err)
 	defer sender.Close()
 	_, err = sender.SendBatch(t.Context(),
 		ferry.Message{ID: want.ID, Type: want.Type, Topic: r.topic, Key: want.Key, Value: []byte("7"), Headers: want.Headers, Time: want.Time},
 		ferry.Message{Topic: r.topic, Key: want.Key})
-	r.must(err)
+	testkit.Must(r, err)
 
-	var seen consumerLog[ferry.Event[int]]
+	var seen testkit.Log[ferry.Event[int]]
 	stop, _ := r.start(ferry.Handle(codec.JSON[int](), func(_ context.Context, e ferry.Event[int]) error {
-		seen.add(e)
+		seen.Add(e)
 		return nil
 	}), kafka.ConsumerConfig{OnFailure: kafka.PolicyDeadLetter, DeadLetterTopic: testkit.Topic(t, r.cluster.Brokers, 1)})
-	got := seen.await(t, 2)
-	r.must(stop())
+	got := seen.Await(t, 2)
+	testkit.Must(r, stop())
 	if !reflect.DeepEqual(got[0], want) {
 		t.Errorf("got %+v, want %+v", got[0], want)
 	}
@@ -64,19 +64,19 @@ func TestConsumerReadsCommittedByDefault(t *testing.T) {
 	r := newConsumerRig(t, 1)
 	producer := r.client(kgo.TransactionalID(testkit.Name(t)))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
-		r.must(producer.BeginTransaction())
+		testkit.Must(r, producer.BeginTransaction())
 		r.writeWith(producer, 0, fmt.Sprint("committed=", end))
-		r.must(producer.EndTransaction(t.Context(), end))
+		testkit.Must(r, producer.EndTransaction(t.Context(), end))
 	}
 	handler, seen := consumerValues()
 	r.start(handler, kafka.ConsumerConfig{})
 	r.awaitCommit(0, 4) // past the last marker
-	consumerExpect(t, seen.all(), "committed=true")
+	consumerExpect(t, seen.All(), "committed=true")
 
 	r.group = testkit.Name(t)
 	handler, seen = consumerValues()
 	r.start(handler, kafka.ConsumerConfig{ReadUncommitted: true})
-	consumerExpect(t, seen.await(t, 2), "committed=false", "committed=true")
+	consumerExpect(t, seen.Await(t, 2), "committed=false", "committed=true")
 }
 
 func TestConsumerCommitsOnlyWhatTheHandlerFinished(t *testing.T) {
@@ -91,13 +91,13 @@ func TestConsumerCommitsOnlyWhatTheHandlerFinished(t *testing.T) {
 		}
 		return ctx.Err()
 	}, kafka.ConsumerConfig{StopTimeout: 50 * time.Millisecond, OnFailure: kafka.PolicyStop, Attempts: 1})
-	<-hanging
+	testkit.Receive(t, "the handler hangs", hanging)
 	r.awaitCommit(0, 1)
-	r.must(stop())
+	testkit.Must(r, stop())
 
 	handler, seen := consumerValues()
 	r.start(handler, kafka.ConsumerConfig{})
-	consumerExpect(t, seen.await(t, 2), "hangs", "c")
+	consumerExpect(t, seen.Await(t, 2), "hangs", "c")
 }
 
 func TestConsumerLetsAHandlerFinishWhenItStops(t *testing.T) {
@@ -114,8 +114,8 @@ func TestConsumerLetsAHandlerFinishWhenItStops(t *testing.T) {
 			close(idleReleased)
 		}
 	}}}})
-	<-running
-	r.must(stop())
+	testkit.Receive(t, "the handler runs", running)
+	testkit.Must(r, stop())
 	if offset := r.committed(0); offset != 1 {
 		t.Errorf("committed offset %d, want 1", offset)
 	}
@@ -127,11 +127,11 @@ func TestConsumerHandsPartitionsOverWithoutLossOrRepeat(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newConsumerRig(t, 2)
-			var seen [2]consumerLog[int]
+			var seen [2]testkit.Log[int]
 			var handled [2]atomic.Int32
 			member := func(i int) (stop func() error) {
 				stop, _ = r.start(ferry.Handle(codec.JSON[int](), func(_ context.Context, e ferry.Event[int]) error {
-					seen[e.Value%2].add(e.Value / 2)
+					seen[e.Value%2].Add(e.Value / 2)
 					handled[i].Add(1)
 					return nil
 				}), kafka.ConsumerConfig{GroupOptions: []kgo.GroupOpt{kgo.Balancers(balancer)}})
@@ -152,11 +152,11 @@ func TestConsumerHandsPartitionsOverWithoutLossOrRepeat(t *testing.T) {
 			feedUntil("the first member works", func() bool { return handled[0].Load() > 0 })
 			member(1)
 			feedUntil("the second member works", func() bool { return handled[1].Load() > 0 })
-			r.must(stopFirst())
+			testkit.Must(r, stopFirst())
 			feedUntil("more is written", func() bool { return true })
 			for partition := range seen {
 				r.awaitCommit(int32(partition), int64(len(want)))
-				consumerExpect(t, seen[partition].all(), want...)
+				consumerExpect(t, seen[partition].All(), want...)
 			}
 		})
 	}
@@ -169,10 +169,10 @@ func TestConsumerRidesOutAnOutage(t *testing.T) {
 	t.Cleanup(proxy.Close)
 	r.cluster.Options = []kgo.Opt{kgo.Dialer(proxy.Dial)}
 	restore := proxy.Blackout()
-	var trouble consumerLog[error]
+	var trouble testkit.Log[error]
 	handler, seen := consumerValues()
-	r.start(handler, kafka.ConsumerConfig{Hooks: []kafka.ConsumerHooks{{OnError: trouble.add}}})
-	trouble.await(t, 1)
+	r.start(handler, kafka.ConsumerConfig{Hooks: []kafka.ConsumerHooks{{OnError: trouble.Add}}})
+	trouble.Await(t, 1)
 	restore()
 	r.write(0, "a")
 	r.awaitCommit(0, 1)
@@ -182,7 +182,7 @@ func TestConsumerRidesOutAnOutage(t *testing.T) {
 	}
 	r.write(0, "b")
 	r.awaitCommit(0, 2)
-	consumerExpect(t, seen.all()[:2], "a", "b")
+	consumerExpect(t, seen.All()[:2], "a", "b")
 }
 
 func TestConsumerStopsWhileKafkaIsFrozen(t *testing.T) {
@@ -194,11 +194,9 @@ func TestConsumerStopsWhileKafkaIsFrozen(t *testing.T) {
 	r.write(0, "a")
 	handler, seen := consumerValues()
 	stop, _ := r.start(handler, kafka.ConsumerConfig{})
-	seen.await(t, 1)
+	seen.Await(t, 1)
 	defer proxy.Stall()()
-	var stopped consumerLog[error]
-	go func() { stopped.add(stop()) }()
-	r.must(stopped.await(t, 1)[0])
+	testkit.Must(r, stop())
 }
 
 func TestConsumerReportsRecordsThatKafkaDeletedUnread(t *testing.T) {
@@ -209,15 +207,15 @@ func TestConsumerReportsRecordsThatKafkaDeletedUnread(t *testing.T) {
 		o.AddOffset(r.topic, 0, offset, -1)
 		return o
 	}
-	r.must(r.admin.CommitAllOffsets(t.Context(), r.group, at(1)))
+	testkit.Must(r, r.admin.CommitAllOffsets(t.Context(), r.group, at(1)))
 	_, err := r.admin.DeleteRecords(t.Context(), at(3))
-	r.must(err)
+	testkit.Must(r, err)
 
-	var trouble consumerLog[error]
+	var trouble testkit.Log[error]
 	handler, seen := consumerValues()
-	r.start(handler, kafka.ConsumerConfig{Hooks: []kafka.ConsumerHooks{{OnError: trouble.add}}})
-	consumerExpect(t, seen.await(t, 1), "kept")
-	if err := trouble.await(t, 1)[0]; !errors.Is(err, kerr.OffsetOutOfRange) || !strings.Contains(err.Error(), "offsets 1 to 2") {
+	r.start(handler, kafka.ConsumerConfig{Hooks: []kafka.ConsumerHooks{{OnError: trouble.Add}}})
+	consumerExpect(t, seen.Await(t, 1), "kept")
+	if err := trouble.Await(t, 1)[0]; !errors.Is(err, kerr.OffsetOutOfRange) || !strings.Contains(err.Error(), "offsets 1 to 2") {
 		t.Errorf("got %v, want the gap", err)
 	}
 }
@@ -246,7 +244,7 @@ func TestConsumerNamesAGroupItMayNotJoin(t *testing.T) {
 	}}
 	_, err := testkit.Admin(t, secure.Plaintext).CreateACLs(t.Context(), kadm.NewACLs().
 		Allow(user.Principal()).Topics(r.topic).Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral))
-	r.must(err)
+	testkit.Must(r, err)
 	handler, _ := consumerValues()
 	testkit.Eventually(t, "the right to the topic takes effect", func() bool {
 		_, wait := r.start(handler, kafka.ConsumerConfig{})

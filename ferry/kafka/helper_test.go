@@ -2,11 +2,9 @@ package kafka_test
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,31 +15,11 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// wantError checks that err is of the given kind and says each of the texts.
-func wantError(t testing.TB, err, kind error, texts ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("the error is %v; want %v", err, kind)
-	}
-	for _, text := range texts {
-		if !strings.Contains(err.Error(), text) {
-			t.Errorf("the error does not say %q: %v", text, err)
-		}
-	}
-}
-
 func newSender(t *testing.T, cluster kafka.Cluster, cfg kafka.Config) *kafka.Sender {
 	t.Helper()
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	s, err := kafka.NewSender(cluster, cfg)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
@@ -49,7 +27,7 @@ func newSender(t *testing.T, cluster kafka.Cluster, cfg kafka.Config) *kafka.Sen
 func newPublisher(t *testing.T, cluster kafka.Cluster, cfg kafka.Config) *kafka.Publisher {
 	t.Helper()
 	p, err := kafka.NewPublisher(cluster, cfg)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(p.Close)
 	return p
 }
@@ -58,7 +36,7 @@ func newPublisher(t *testing.T, cluster kafka.Cluster, cfg kafka.Config) *kafka.
 func newOutbox(t *testing.T, brokers []string, lanes int) ferry.Meta {
 	t.Helper()
 	outbox, err := ferry.NewMeta("test", lanes)
-	must(t, err)
+	testkit.Must(t, err)
 	admin := testkit.Admin(t, brokers)
 	t.Cleanup(func() { _, _ = admin.DeleteTopic(context.Background(), "ferry-receipts-"+outbox.ID) })
 	return outbox
@@ -99,36 +77,22 @@ func wantValues(t *testing.T, brokers []string, topic string, want ...string) {
 }
 
 // A hookLog records which hooks ran. Closing their owner completes it.
-type hookLog struct {
-	mu    sync.Mutex
-	calls []string
-}
+type hookLog struct{ testkit.Log[string] }
 
 func (l *hookLog) hooks() []kafka.Hooks {
-	note := func(name string) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.calls = append(l.calls, name)
-	}
 	return []kafka.Hooks{{
-		OnConnect:          func(kafka.ProducerInfo) { note("connect") },
-		OnDisconnect:       func(kafka.ProducerInfo) { note("disconnect") },
-		OnPublished:        func(kafka.PublishInfo) { note("publish") },
-		OnError:            func(kafka.ProducerInfo, error) { note("error") },
-		OnProducerFenced:   func(kafka.ProducerInfo, error) { note("fenced") },
-		OnTransactionAbort: func(kafka.ProducerInfo, error) { note("abort") },
+		OnConnect:          func(kafka.ProducerInfo) { l.Add("connect") },
+		OnDisconnect:       func(kafka.ProducerInfo) { l.Add("disconnect") },
+		OnPublished:        func(kafka.PublishInfo) { l.Add("publish") },
+		OnError:            func(kafka.ProducerInfo, error) { l.Add("error") },
+		OnProducerFenced:   func(kafka.ProducerInfo, error) { l.Add("fenced") },
+		OnTransactionAbort: func(kafka.ProducerInfo, error) { l.Add("abort") },
 	}}
 }
 
 func (l *hookLog) want(t *testing.T, calls string) {
 	t.Helper()
-	got := func() string {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		return strings.Join(l.calls, " ")
-	}
-	testkit.Eventually(t, "the hooks have run", func() bool { return len(got()) >= len(calls) })
-	if got() != calls {
-		t.Fatalf("the hooks ran as\n%s\nand should have as\n%s", got(), calls)
+	if got := strings.Join(l.Await(t, len(strings.Fields(calls))), " "); got != calls {
+		t.Fatalf("the hooks ran as\n%s\nand should have as\n%s", got, calls)
 	}
 }

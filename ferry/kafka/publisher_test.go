@@ -19,9 +19,9 @@ import (
 
 func open(t *testing.T, p *kafka.Publisher, outbox ferry.Meta, lane int) ferry.Producer {
 	t.Helper()
-	must(t, p.Prepare(t.Context(), outbox))
+	testkit.Must(t, p.Prepare(t.Context(), outbox))
 	producer, err := p.Open(t.Context(), outbox, lane)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(producer.Close)
 	return producer
 }
@@ -29,9 +29,9 @@ func open(t *testing.T, p *kafka.Publisher, outbox ferry.Meta, lane int) ferry.P
 func produce(t *testing.T, brokers []string, records ...*kgo.Record) {
 	t.Helper()
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	must(t, err)
+	testkit.Must(t, err)
 	defer client.Close()
-	must(t, client.ProduceSync(t.Context(), records...).FirstErr())
+	testkit.Must(t, client.ProduceSync(t.Context(), records...).FirstErr())
 }
 
 func TestUnfitReceiptsTopicIsRefused(t *testing.T) {
@@ -43,7 +43,7 @@ func TestUnfitReceiptsTopicIsRefused(t *testing.T) {
 		"it has 1 partitions":                testkit.Topic(t, brokers, 1, "cleanup.policy=compact"),
 	} {
 		p := newPublisher(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, ReceiptsTopic: topic})
-		wantError(t, p.Prepare(t.Context(), newOutbox(t, brokers, 2)), ferry.ErrFatal, topic, fault)
+		testkit.WantError(t, p.Prepare(t.Context(), newOutbox(t, brokers, 2)), ferry.ErrFatal, topic, fault)
 	}
 }
 
@@ -54,7 +54,7 @@ func TestReceiptIsFoundFarBehindOthers(t *testing.T) {
 	producer := open(t, newPublisher(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true}), outbox, 0)
 	for _, token := range []string{"", "first", "second"} {
 		if token != "" {
-			must(t, producer.Send(t.Context(), messages(topic, "x"), token))
+			testkit.Must(t, producer.Send(t.Context(), messages(topic, "x"), token))
 		}
 		var others []*kgo.Record
 		for range 1500 {
@@ -76,14 +76,14 @@ func TestReceiptBehindAnOpenTransactionIsAnErrorNotAnAnswer(t *testing.T) {
 	reader := open(t, newPublisher(t, kafka.Cluster{Brokers: brokers}, kafka.Config{}), outbox, 0)
 	commit, sent := proxy.Hold(kmsg.EndTxn), make(chan error)
 	go func() { sent <- stuck.Send(t.Context(), messages(topic, "x"), "token") }()
-	<-commit.Hit()
+	testkit.Receive(t, "the request", commit.Hit())
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	_, err := reader.Receipt(ctx, stuck.Writer())
-	wantError(t, err, context.DeadlineExceeded, "read the receipt")
+	testkit.WantError(t, err, context.DeadlineExceeded, "read the receipt")
 	commit.Release()
-	must(t, <-sent)
+	testkit.Must(t, testkit.Receive(t, "the result", sent))
 	if got, err := reader.Receipt(t.Context(), stuck.Writer()); got != "token" || err != nil {
 		t.Fatalf("the receipt is %q: %v", got, err)
 	}
@@ -92,9 +92,9 @@ func TestReceiptBehindAnOpenTransactionIsAnErrorNotAnAnswer(t *testing.T) {
 func TestReceiptOfFormat1IsReadAndANewerOneRefused(t *testing.T) {
 	t.Parallel()
 	data, err := os.ReadFile("testdata/receipt-1.json")
-	must(t, err)
+	testkit.Must(t, err)
 	var frozen struct{ Writer, Key, Value, Token string }
-	must(t, json.Unmarshal(data, &frozen))
+	testkit.Must(t, json.Unmarshal(data, &frozen))
 
 	brokers := testkit.Brokers(t)
 	outbox, topic := newOutbox(t, brokers, 2), testkit.Topic(t, brokers, 1)
@@ -102,12 +102,12 @@ func TestReceiptOfFormat1IsReadAndANewerOneRefused(t *testing.T) {
 	receipts, writer, key := "ferry-receipts-"+outbox.ID, rename(frozen.Writer), []byte(rename(frozen.Key))
 	producer := open(t, newPublisher(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true}), outbox, 1)
 	produce(t, brokers, &kgo.Record{Topic: receipts, Partition: 1, Key: key, Value: []byte(frozen.Value)})
-	must(t, producer.Fence(t.Context(), writer))
+	testkit.Must(t, producer.Fence(t.Context(), writer))
 	if got, err := producer.Receipt(t.Context(), writer); got != frozen.Token || err != nil {
 		t.Fatalf("the receipt is %q: %v", got, err)
 	}
 
-	must(t, producer.Send(t.Context(), messages(topic, "x"), frozen.Token))
+	testkit.Must(t, producer.Send(t.Context(), messages(topic, "x"), frozen.Token))
 	written := testkit.ReadCommitted(t, brokers, receipts)
 	if r := written[len(written)-1]; producer.Writer() != writer || string(r.Key) != string(key) || string(r.Value) != frozen.Value || r.Partition != 1 {
 		t.Errorf("writer %q wrote %q=%q to partition %d", producer.Writer(), r.Key, r.Value, r.Partition)
@@ -115,8 +115,8 @@ func TestReceiptOfFormat1IsReadAndANewerOneRefused(t *testing.T) {
 
 	produce(t, brokers, &kgo.Record{Topic: receipts, Partition: 1, Key: key, Value: []byte("\x02later")})
 	_, err = producer.Receipt(t.Context(), writer)
-	wantError(t, err, ferry.ErrNewerFormat)
-	wantError(t, producer.Fence(t.Context(), "2"+writer[1:]), ferry.ErrNewerFormat)
+	testkit.WantError(t, err, ferry.ErrNewerFormat)
+	testkit.WantError(t, producer.Fence(t.Context(), "2"+writer[1:]), ferry.ErrNewerFormat)
 }
 
 func TestDiagnoseFindsRisksAndDisturbsNoProducer(t *testing.T) {
@@ -127,7 +127,7 @@ func TestDiagnoseFindsRisksAndDisturbsNoProducer(t *testing.T) {
 	cluster := kafka.Cluster{Brokers: brokers}
 	working := open(t, newPublisher(t, cluster, kafka.Config{Transactional: true}), outbox, 0)
 	findings, err := newPublisher(t, cluster, kafka.Config{Transactional: true, Topics: []string{risky, missing}}).Diagnose(t.Context(), outbox)
-	must(t, err)
+	testkit.Must(t, err)
 
 	for _, want := range []ferry.Finding{
 		{Check: "unclean election", Severity: ferry.SeverityProblem, Detail: risky},
@@ -144,7 +144,7 @@ func TestDiagnoseFindsRisksAndDisturbsNoProducer(t *testing.T) {
 			t.Errorf("nothing like %+v is among %+v", want, findings)
 		}
 	}
-	must(t, working.Send(t.Context(), messages(risky, "x"), "token"))
+	testkit.Must(t, working.Send(t.Context(), messages(risky, "x"), "token"))
 }
 
 func TestEnsureTopicCreatesThenOnlyConfigures(t *testing.T) {
@@ -158,7 +158,7 @@ func TestEnsureTopicCreatesThenOnlyConfigures(t *testing.T) {
 			t.Fatalf("call %d created the topic: %v; error: %v", i+1, created, err)
 		}
 		configs, err := admin.DescribeTopicConfigs(t.Context(), topic)
-		must(t, err)
+		testkit.Must(t, err)
 		for _, c := range configs[0].Configs {
 			if c.Key == "retention.ms" && c.MaybeValue() != retention {
 				t.Errorf("retention.ms is %s, not %s", c.MaybeValue(), retention)
@@ -166,7 +166,7 @@ func TestEnsureTopicCreatesThenOnlyConfigures(t *testing.T) {
 		}
 	}
 	_, err := kafka.EnsureTopic(t.Context(), cluster, topic, kafka.TopicConfig{Partitions: 4})
-	wantError(t, err, ferry.ErrFatal, "3 partitions, not 4")
+	testkit.WantError(t, err, ferry.ErrFatal, "3 partitions, not 4")
 	_, err = kafka.EnsureTopic(t.Context(), cluster, topic, kafka.TopicConfig{Settings: map[string]string{"no.such.setting": "1"}})
-	wantError(t, err, ferry.ErrFatal, "no.such.setting")
+	testkit.WantError(t, err, ferry.ErrFatal, "no.such.setting")
 }

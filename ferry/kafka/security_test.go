@@ -21,7 +21,7 @@ func grant(t *testing.T, user testkit.User, acls *kadm.ACLBuilder, ops ...kadm.A
 	admin := testkit.Admin(t, testkit.Secure(t).Plaintext)
 	acls.ResourcePatternType(kadm.ACLPatternPrefixed).Allow(user.Principal()).AllowHosts("*").Operations(ops...)
 	_, err := admin.CreateACLs(t.Context(), acls)
-	must(t, err)
+	testkit.Must(t, err)
 	testkit.Eventually(t, "the right is granted", func() bool {
 		found, err := admin.DescribeACLs(t.Context(), acls)
 		return err == nil && !slices.ContainsFunc(found, func(f kadm.DescribeACLsResult) bool { return len(f.Described) == 0 })
@@ -46,7 +46,7 @@ func TestEveryWayToLogInDelivers(t *testing.T) {
 		"OAUTHBEARER":   {Brokers: b.SASL, TLS: b.TLS(t), SASL: oauth.Auth{Token: b.Token()}.AsMechanism()},
 		"mutual TLS":    {Brokers: b.MTLS, TLS: b.MutualTLS(t)},
 	} {
-		must(t, send(t, newSender(t, cluster, kafka.Config{}), topic, name))
+		testkit.Must(t, send(t, newSender(t, cluster, kafka.Config{}), topic, name))
 		sent = append(sent, name)
 	}
 	wantValues(t, b.Plaintext, topic, sent...)
@@ -60,7 +60,7 @@ func TestFailedLoginIsFatalAndShowsNoPassword(t *testing.T) {
 		"unknown authority":          {Brokers: b.SASL, TLS: &tls.Config{}},
 	} {
 		err := newPublisher(t, cluster, kafka.Config{}).Ping(t.Context())
-		if wantError(t, err, ferry.ErrFatal, cause); strings.Contains(err.Error(), "hunter2") {
+		if testkit.WantError(t, err, ferry.ErrFatal, cause); strings.Contains(err.Error(), "hunter2") {
 			t.Error(err)
 		}
 	}
@@ -73,14 +73,14 @@ func TestPrepareNamesEachMissingRight(t *testing.T) {
 	p := newPublisher(t, asUser(t, user), kafka.Config{Transactional: true})
 	receipts := "ferry-receipts-" + outbox.ID
 
-	wantError(t, p.Prepare(t.Context(), outbox), ferry.ErrFatal, `Write on transactional id "ferry-`+outbox.ID+`-0"`)
+	testkit.WantError(t, p.Prepare(t.Context(), outbox), ferry.ErrFatal, `Write on transactional id "ferry-`+outbox.ID+`-0"`)
 	grant(t, user, kadm.NewACLs().TransactionalIDs("ferry-"+outbox.ID), kadm.OpWrite)
 	for _, next := range []struct {
 		right string
 		op    kadm.ACLOperation
 	}{{"Create", kadm.OpCreate}, {"Write", kadm.OpWrite}, {"Read", kadm.OpRead}, {"DescribeConfigs", kadm.OpDescribeConfigs}} {
-		wantError(t, p.Prepare(t.Context(), outbox), ferry.ErrFatal, "the right "+next.right+" on it", receipts)
+		testkit.WantError(t, p.Prepare(t.Context(), outbox), ferry.ErrFatal, "the right "+next.right+" on it", receipts)
 		grant(t, user, kadm.NewACLs().Topics(receipts), next.op)
 	}
-	must(t, p.Prepare(t.Context(), outbox))
+	testkit.Must(t, p.Prepare(t.Context(), outbox))
 }

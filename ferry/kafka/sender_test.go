@@ -24,9 +24,9 @@ func TestSendBatchGivesAResultForEachMessage(t *testing.T) {
 	msgs := append(messages(topic, "a", strings.Repeat("x", 3000), "b"), messages(testkit.Name(t), "c")...)
 	results, err := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{}).SendBatch(t.Context(), msgs...)
 
-	wantError(t, err, ferry.ErrPoison, "max.message.bytes is 2000")
-	wantError(t, results[1].Err, ferry.ErrTooLarge)
-	wantError(t, results[3].Err, ferry.ErrTopicUnavailable, msgs[3].Topic)
+	testkit.WantError(t, err, ferry.ErrPoison, "max.message.bytes is 2000")
+	testkit.WantError(t, results[1].Err, ferry.ErrTooLarge)
+	testkit.WantError(t, results[3].Err, ferry.ErrTopicUnavailable, msgs[3].Topic)
 	if results[0] != (kafka.Result{}) || results[2] != (kafka.Result{Offset: 1}) {
 		t.Errorf("the results are %v", results)
 	}
@@ -40,18 +40,18 @@ func TestOneFailedRecordFailsTheWholeTransaction(t *testing.T) {
 		good, bad := testkit.Topic(t, brokers, 1), testkit.Topic(t, brokers, 1)
 		var log hookLog
 		s := newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), Hooks: log.hooks()})
-		must(t, send(t, s, bad, "first"))
+		testkit.Must(t, send(t, s, bad, "first"))
 
 		// The sender remembers the old limit, so it is the broker that refuses.
 		_, err := kafka.EnsureTopic(t.Context(), cluster, bad, kafka.TopicConfig{Settings: map[string]string{"max.message.bytes": "2000"}})
-		must(t, err)
+		testkit.Must(t, err)
 		results, _ := s.SendBatch(t.Context(), append(messages(good, "a", "b"), messages(bad, strings.Repeat("x", 3000))...)...)
 		for _, r := range results {
-			if wantError(t, r.Err, ferry.ErrPoison, bad); errors.Is(r.Err, ferry.ErrUnknownOutcome) {
+			if testkit.WantError(t, r.Err, ferry.ErrPoison, bad); errors.Is(r.Err, ferry.ErrUnknownOutcome) {
 				t.Errorf("the outcome is known: %v", r.Err)
 			}
 		}
-		must(t, send(t, s, good, "c"))
+		testkit.Must(t, send(t, s, good, "c"))
 		wantValues(t, brokers, good, "c")
 		if sent := testkit.ReadUncommitted(t, brokers, good); len(sent) != 3 {
 			t.Errorf("%d records reached the log; want 2 aborted and 1 committed", len(sent))
@@ -70,11 +70,11 @@ func TestFencedSenderStaysFenced(t *testing.T) {
 		cfg.Hooks = log.hooks()
 		old := newSender(t, cluster, cfg)
 
-		must(t, send(t, old, topic, "old 1"))
-		must(t, send(t, successor, topic, "new 1"))
-		wantError(t, send(t, old, topic, "old 2"), ferry.ErrFenced, cfg.TransactionalID)
-		wantError(t, send(t, old, topic, "old 3"), ferry.ErrFenced)
-		must(t, send(t, successor, topic, "new 2"))
+		testkit.Must(t, send(t, old, topic, "old 1"))
+		testkit.Must(t, send(t, successor, topic, "new 1"))
+		testkit.WantError(t, send(t, old, topic, "old 2"), ferry.ErrFenced, cfg.TransactionalID)
+		testkit.WantError(t, send(t, old, topic, "old 3"), ferry.ErrFenced)
+		testkit.Must(t, send(t, successor, topic, "new 2"))
 		wantValues(t, brokers, topic, "old 1", "new 1", "new 2")
 		log.want(t, "connect publish abort error fenced disconnect")
 	})
@@ -93,8 +93,8 @@ func TestConcurrentFencedSendsShareOneRecovery(t *testing.T) {
 		if resolved.Load() != 0 {
 			t.Error("the id was resolved before the connect")
 		}
-		must(t, s.Ping(t.Context()))
-		must(t, newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: id}).Ping(t.Context()))
+		testkit.Must(t, s.Ping(t.Context()))
+		testkit.Must(t, newSender(t, cluster, kafka.Config{Transactional: true, TransactionalID: id}).Ping(t.Context()))
 
 		var sends sync.WaitGroup
 		for range 3 {
@@ -123,11 +123,11 @@ func TestSecondFenceIsReturned(t *testing.T) {
 	result := make(chan error)
 	go func() { result <- send(t, s, topic, "x") }()
 	for _, attempt := range []*faultproxy.Fault{first, second} {
-		<-attempt.Hit()
-		must(t, newSender(t, kafka.Cluster{Brokers: brokers}, cfg).Ping(t.Context()))
+		testkit.Receive(t, "the request", attempt.Hit())
+		testkit.Must(t, newSender(t, kafka.Cluster{Brokers: brokers}, cfg).Ping(t.Context()))
 		attempt.Release()
 	}
-	wantError(t, <-result, ferry.ErrFenced)
+	testkit.WantError(t, testkit.Receive(t, "the result", result), ferry.ErrFenced)
 	if wantValues(t, brokers, topic); proxy.Count(kmsg.Produce) != 2 {
 		t.Errorf("the batch was sent %d times", proxy.Count(kmsg.Produce))
 	}
@@ -144,11 +144,11 @@ func TestBatchThatMayHaveCommittedIsUnknownAndNotResent(t *testing.T) {
 		go func() { result <- send(t, s, topic, "x") }()
 
 		// The commit works; its retry is fenced.
-		<-commit.Hit()
-		must(t, newSender(t, kafka.Cluster{Brokers: brokers}, cfg).Ping(t.Context()))
+		testkit.Receive(t, "the request", commit.Hit())
+		testkit.Must(t, newSender(t, kafka.Cluster{Brokers: brokers}, cfg).Ping(t.Context()))
 		commit.CutClient()
-		wantError(t, <-result, ferry.ErrUnknownOutcome)
-		must(t, send(t, s, topic, "y"))
+		testkit.WantError(t, testkit.Receive(t, "the result", result), ferry.ErrUnknownOutcome)
+		testkit.Must(t, send(t, s, topic, "y"))
 		wantValues(t, brokers, topic, "x", "y")
 	})
 }
@@ -167,10 +167,10 @@ func TestSenderOutlastsASilentBroker(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			go func() { <-held.Hit(); cancel() }()
 			_, err := s.SendBatch(ctx, messages(topic, lost.key.Name())...)
-			if wantError(t, err, ferry.ErrRetriable); errors.Is(err, ferry.ErrUnknownOutcome) != lost.unknown {
+			if testkit.WantError(t, err, ferry.ErrRetriable); errors.Is(err, ferry.ErrUnknownOutcome) != lost.unknown {
 				t.Errorf("with no reply to %s: %v", lost.key.Name(), err)
 			}
-			must(t, send(t, s, topic, "next"))
+			testkit.Must(t, send(t, s, topic, "next"))
 		}
 		wantValues(t, brokers, topic, "next", "EndTxn", "next")
 	})
@@ -187,15 +187,15 @@ func TestReconnectingDoesNotFenceASuccessor(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() { <-held.Hit(); cancel() }()
 		_, err := old.SendBatch(ctx, messages(topic, "old 1")...)
-		wantError(t, err, ferry.ErrRetriable)
+		testkit.WantError(t, err, ferry.ErrRetriable)
 
 		commit, result := successorProxy.Hold(kmsg.EndTxn), make(chan error)
 		go func() { result <- send(t, successor, topic, "new 1") }()
-		<-commit.Hit()
-		wantError(t, send(t, old, topic, "old 2"), ferry.ErrFenced)
+		testkit.Receive(t, "the request", commit.Hit())
+		testkit.WantError(t, send(t, old, topic, "old 2"), ferry.ErrFenced)
 		commit.Release()
-		must(t, <-result)
-		must(t, send(t, successor, topic, "new 2"))
+		testkit.Must(t, testkit.Receive(t, "the result", result))
+		testkit.Must(t, send(t, successor, topic, "new 2"))
 		wantValues(t, brokers, topic, "new 1", "new 2")
 	})
 }
@@ -206,7 +206,7 @@ func TestSendTimeoutEndsASendThatGetsNoAnswer(t *testing.T) {
 	cluster, proxy := proxied(t, brokers)
 	held := proxy.HoldReply(kmsg.Produce)
 	err := send(t, newSender(t, cluster, kafka.Config{SendTimeout: 2 * time.Second}), testkit.Topic(t, brokers, 1), "x")
-	if wantError(t, err, ferry.ErrUnknownOutcome); !held.Happened() || !errors.Is(err, context.DeadlineExceeded) {
+	if testkit.WantError(t, err, ferry.ErrUnknownOutcome); !held.Happened() || !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("sent: %v; error: %v", held.Happened(), err)
 	}
 }
@@ -220,7 +220,7 @@ func TestEverySettingDelivers(t *testing.T) {
 		if codec%2 == 0 {
 			cfg = kafka.Config{Compression: c}
 		}
-		must(t, send(t, newSender(t, kafka.Cluster{Brokers: brokers}, cfg), topic, value))
+		testkit.Must(t, send(t, newSender(t, kafka.Cluster{Brokers: brokers}, cfg), topic, value))
 		r := testkit.ReadCommitted(t, brokers, topic)[codec]
 		if int(r.Attrs.CompressionType()) != codec || string(r.Value) != value || (r.ProducerID < 0) != cfg.DisableIdempotence {
 			t.Errorf("%s: compression %d, producer %d", c, r.Attrs.CompressionType(), r.ProducerID)
@@ -254,7 +254,7 @@ func TestLargestRecordThatPassesScreeningIsAccepted(t *testing.T) {
 		if err == nil && size < 8700 {
 			return
 		}
-		wantError(t, err, ferry.ErrTooLarge, "the topic's max.message.bytes is 9000")
+		testkit.WantError(t, err, ferry.ErrTooLarge, "the topic's max.message.bytes is 9000")
 	}
 	t.Fatal("no size was accepted")
 }
@@ -268,10 +268,10 @@ func TestHookThatPanicsOrBlocksBreaksNoSend(t *testing.T) {
 		{OnConnect: func(kafka.ProducerInfo) { blocked <- struct{}{} }},
 		{OnPublished: func(kafka.PublishInfo) { panics.Add(1); panic("hook") }},
 	}})
-	must(t, errors.Join(send(t, s, topic, "a"), send(t, s, topic, "b")))
+	testkit.Must(t, errors.Join(send(t, s, topic, "a"), send(t, s, topic, "b")))
 	wantValues(t, brokers, topic, "a", "b")
 	testkit.Eventually(t, "both panics", func() bool { return panics.Load() == 2 })
-	<-blocked
+	testkit.Receive(t, "the hook blocks", blocked)
 }
 
 func TestSenderIsNotFencedByItsOwnUnansweredInit(t *testing.T) {
@@ -285,9 +285,9 @@ func TestSenderIsNotFencedByItsOwnUnansweredInit(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			go func() { <-held.Hit(); cancel() }()
 			_, err := s.SendBatch(ctx, messages(topic, "first")...)
-			wantError(t, err, ferry.ErrRetriable)
+			testkit.WantError(t, err, ferry.ErrRetriable)
 		}
-		must(t, send(t, s, topic, "next"))
+		testkit.Must(t, send(t, s, topic, "next"))
 		wantValues(t, brokers, topic, "first", "next")
 	})
 }

@@ -42,13 +42,13 @@ func TestLateCommitCannotTearTheNextBatch(t *testing.T) {
 		a := warmRelay(r)
 		late := a.proxy.Hold(kmsg.EndTxn)
 		r.write(keys(4)...)
-		receive(t, "the commit", late.Hit())
+		testkit.Receive(t, "the commit", late.Hit())
 		late.CutClient()
 		r.await(0, 0)
 
 		produced := a.proxy.HoldReply(kmsg.Produce)
 		r.write(keys(4)...)
-		receive(t, "the next batch", produced.Hit())
+		testkit.Receive(t, "the next batch", produced.Hit())
 		late.Release()
 		if err := kerr.ErrorForCode(late.Reply().(*kmsg.EndTxnResponse).ErrorCode); !refusedOnEpoch(err) {
 			t.Errorf("the broker answered the late commit with: %v", err)
@@ -64,17 +64,17 @@ func TestConsumerSeesNoPartOfAnAbortedBatch(t *testing.T) {
 		a := warmRelay(r)
 		commit := a.proxy.Hold(kmsg.EndTxn)
 		r.write(keys(20)...)
-		receive(t, "the commit", commit.Hit())
+		testkit.Receive(t, "the commit", commit.Hit())
 		again := a.holdAt("open")
 
 		// Another producer of the id aborts the transaction.
 		rival := r.relay("rival").publisher()
 		defer rival.Close()
 		producer, err := rival.Open(t.Context(), r.store.Meta(), 0)
-		must(t, err)
+		testkit.Must(t, err)
 		producer.Close()
 		commit.Release()
-		receive(t, "a new tenure", again.reached)
+		testkit.Receive(t, "a new tenure", again.reached)
 		visible := func() []*kgo.Record { return testkit.ReadCommitted(t, brokers, r.topic) }
 		if seen, sent := len(visible()), r.sent(); seen != 4 || sent != 24 {
 			t.Fatalf("read_committed sees %d records and read_uncommitted %d; want 4 and 24", seen, sent)

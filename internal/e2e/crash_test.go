@@ -51,11 +51,11 @@ func killAfterCommit(r *rig) {
 	a := r.mortal("a")
 	settle := a.holdAt("settle")
 	a.start()
-	receive(r, "the commit", settle.reached)
+	testkit.Receive(r, "the commit", settle.reached)
 	a.kill()
 	settle.release()
-	if r.wantRead(r.written); r.status().Pending != 5 {
-		r.Fatalf("the batch was settled before the kill: %+v", r.status())
+	if r.wantRead(r.written); testkit.Status(r, r.store).Pending != 5 {
+		r.Fatalf("the batch was settled before the kill: %+v", testkit.Status(r, r.store))
 	}
 }
 
@@ -67,10 +67,10 @@ func TestSuccessorAbortsADeadRelaysTransaction(t *testing.T) {
 		a := r.mortal("a")
 		send := a.holdAt("send")
 		a.start()
-		receive(t, "the send", send.reached)
+		testkit.Receive(t, "the send", send.reached)
 		commit := a.proxy.Hold(kmsg.EndTxn)
 		send.release()
-		receive(t, "the commit", commit.Hit())
+		testkit.Receive(t, "the commit", commit.Hit())
 		a.kill()
 
 		b := r.relay("b")
@@ -97,15 +97,15 @@ func TestStopAtAnyStepHandsOverAtOnce(t *testing.T) {
 		a.cfg.BatchSize = 2
 		held := a.holdAt(step)
 		a.start()
-		receive(t, step, held.reached)
+		testkit.Receive(t, step, held.reached)
 		inFlight := a.holdAt("roster")
-		receive(t, "a call for the lease", inFlight.reached)
+		testkit.Receive(t, "a call for the lease", inFlight.reached)
 
-		a.cancel()
+		a.task.Cancel()
 		held.release()
 		inFlight.release()
 		a.stop()
-		if s := r.status(); len(s.Relays) != 0 {
+		if s := testkit.Status(r, r.store); len(s.Relays) != 0 {
 			t.Fatalf("the lease outlived the relay: %+v", s)
 		}
 		if open := r.openBatch(); a.count("send") > 0 && len(open.Positions) > 0 {
@@ -122,11 +122,11 @@ func TestStopDuringAHeartbeatLeavesNoLease(t *testing.T) {
 	a := r.relay("a")
 	heartbeat := a.holdAt("heartbeat")
 	a.start()
-	receive(t, "the heartbeat", heartbeat.reached)
-	a.cancel()
+	testkit.Receive(t, "the heartbeat", heartbeat.reached)
+	a.task.Cancel()
 	heartbeat.release()
 	a.stop()
-	if s := r.status(); a.count("after heartbeat") == 0 || len(s.Relays) != 0 {
+	if s := testkit.Status(r, r.store); a.count("after heartbeat") == 0 || len(s.Relays) != 0 {
 		t.Fatalf("%d heartbeats were saved, and then the relays are %v", a.count("after heartbeat"), s.Relays)
 	}
 }

@@ -29,7 +29,7 @@ func TestOutageMakesNoDeadLetters(t *testing.T) {
 			time.Sleep(50 * time.Millisecond)
 			return a.count("open") > 40
 		})
-		if s := r.status(); s.Dead+s.Held > 0 || s.Pending == 0 || s.Lanes[0].Stuck == "" || a.running.Health() == nil {
+		if s := testkit.Status(r, r.store); s.Dead+s.Held > 0 || s.Pending == 0 || s.Lanes[0].Stuck == "" || a.running.Health() == nil {
 			t.Fatalf("in the outage the status is %+v, and the relay's health: %v", s, a.running.Health())
 		}
 		restore()
@@ -56,7 +56,7 @@ func TestOversizedEventHoldsOnlyItsKey(t *testing.T) {
 		others := maps.Clone(r.written)
 		delete(others, r.topic+"/big")
 		r.wantRead(others)
-		if stuck := r.status().Lanes[0].Stuck; !strings.Contains(stuck, "max.message.bytes is 20000") {
+		if stuck := testkit.Status(r, r.store).Lanes[0].Stuck; !strings.Contains(stuck, "max.message.bytes is 20000") {
 			t.Errorf("the lane is said to be stuck because: %q", stuck)
 		}
 		if copies := testkit.ReadCommitted(t, r.brokers, a.cfg.DeadLetterTopic); len(copies) != 1 || len(copies[0].Value) != 0 || string(copies[0].Key) != "big" {
@@ -64,7 +64,7 @@ func TestOversizedEventHoldsOnlyItsKey(t *testing.T) {
 		}
 
 		_, err := kafka.EnsureTopic(t.Context(), kafka.Cluster{Brokers: r.brokers}, r.topic, kafka.TopicConfig{Settings: map[string]string{"max.message.bytes": "100000"}})
-		must(t, err)
+		testkit.Must(t, err)
 		if n, err := ferry.Redrive(t.Context(), r.store, ferry.Selection{All: true}); n != 1 || err != nil {
 			t.Fatalf("redrove %d letters: %v", n, err)
 		}
@@ -81,10 +81,10 @@ func TestLimitLoweredUnderARelayBlamesOnlyTheLargeEvent(t *testing.T) {
 		r.transactional = transactional
 		a := warmRelay(r)
 		_, err := kafka.EnsureTopic(t.Context(), kafka.Cluster{Brokers: r.brokers}, r.topic, kafka.TopicConfig{Settings: map[string]string{"max.message.bytes": "20000"}})
-		must(t, err)
+		testkit.Must(t, err)
 		claim := a.holdAt("claim")
 		r.write("k0")
-		receive(t, "the claim", claim.reached)
+		testkit.Receive(t, "the claim", claim.reached)
 		r.writeTo(r.topic, 30_000, "big")
 		r.write("big", "k0")
 		claim.release()
@@ -123,12 +123,12 @@ func TestMissingTopicStopsOnlyItsOwnEvents(t *testing.T) {
 			r.writeTo(fickle, 0, "a", "b", "a")
 			r.write("a", "b")
 			r.await(0, 3)
-			if stuck := r.status().Lanes[0].Stuck; !strings.Contains(stuck, fickle) {
+			if stuck := testkit.Status(r, r.store).Lanes[0].Stuck; !strings.Contains(stuck, fickle) {
 				t.Errorf("the lane is said to be stuck because: %q", stuck)
 			}
 
 			_, err := kafka.EnsureTopic(t.Context(), kafka.Cluster{Brokers: r.brokers}, fickle, kafka.TopicConfig{Partitions: 2})
-			must(t, err)
+			testkit.Must(t, err)
 			r.writeTo(fickle, 0, "a")
 			r.await(0, 0)
 			want := map[string][]string{fickle + "/a": {"1", "2", "3"}, fickle + "/b": {"1"}}
@@ -137,7 +137,7 @@ func TestMissingTopicStopsOnlyItsOwnEvents(t *testing.T) {
 			}
 
 			_, err = admin.DeleteTopic(t.Context(), fickle)
-			must(t, err)
+			testkit.Must(t, err)
 			testkit.Eventually(t, "the topic is gone", func() bool {
 				topics, err := testkit.Admin(t, r.brokers).ListTopics(t.Context(), fickle)
 				return err == nil && topics[fickle].Err != nil
@@ -165,7 +165,7 @@ func TestDeletedReceiptsTopicIsCreatedAgain(t *testing.T) {
 	r := newRig(t, testkit.Brokers(t), 1)
 	a := warmRelay(r)
 	_, err := testkit.Admin(t, r.brokers).DeleteTopic(t.Context(), r.receipts())
-	must(t, err)
+	testkit.Must(t, err)
 	testkit.Eventually(t, "a send has failed", func() bool {
 		r.write("k")
 		r.await(0, 0)

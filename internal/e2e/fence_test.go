@@ -48,7 +48,7 @@ func startZombie(a *relay) *zombie {
 	a.start()
 	a.rig.Cleanup(z.stall.release)
 	a.rig.Cleanup(z.teardown.release)
-	receive(a.rig, "the relay to stall", z.stall.reached)
+	testkit.Receive(a.rig, "the relay to stall", z.stall.reached)
 	a.freeze()
 	return z
 }
@@ -68,7 +68,7 @@ func TestTeardownRouteIsFencedByBrokerAndStore(t *testing.T) {
 		"protocol 2, shared prefix":       {2, [3]string{"p", "p", "p"}},
 		"protocol 2, prefix per instance": {2, [3]string{"a", "b", "c"}},
 	}, func(t *testing.T, v variant) {
-		r := newRig(t, brokersOn(t, v.protocol), 1)
+		r := newRig(t, testkit.BrokersOn(t, v.protocol), 1)
 		a, b, c := r.mortal("a"), r.relay("b"), r.relay("c")
 		a.kafka.TransactionalID, b.kafka.TransactionalID, c.kafka.TransactionalID = v.prefixes[0], v.prefixes[1], v.prefixes[2]
 		r.write(keys(3)...)
@@ -79,22 +79,22 @@ func TestTeardownRouteIsFencedByBrokerAndStore(t *testing.T) {
 		r.wantAllOnce()
 		b.stop()
 		r.write(keys(2)...) // pending, for a late Claim to take
-		left, before := r.openBatch(), r.status().Pending
+		left, before := r.openBatch(), testkit.Status(r, r.store).Pending
 
 		z.stall.release()
-		receive(t, "A's teardown", z.teardown.reached)
+		testkit.Receive(t, "A's teardown", z.teardown.reached)
 		attempts := func() int { return a.proxy.Count(kmsg.Produce) + a.proxy.Count(kmsg.AddPartitionsToTxn) }
 		earlier := attempts()
 		z.teardown.release()
-		if err := receive(t, "A's last send", z.result); !refusedOnEpoch(err) || !errors.Is(err, ferry.ErrFenced) || attempts() == earlier {
+		if err := testkit.Receive(t, "A's last send", z.result); !refusedOnEpoch(err) || !errors.Is(err, ferry.ErrFenced) || attempts() == earlier {
 			t.Fatalf("A's last send made %d requests and returned: %v", attempts()-earlier, err)
 		}
 		late := ferry.Claim{Prev: z.token, Token: "late", Writer: z.Writer(), Landed: true, MaxRows: 10, MaxBytes: 1 << 20}
 		if _, err := r.store.Claim(t.Context(), late); !errors.Is(err, ferry.ErrConflict) {
 			t.Fatalf("A's late Claim returned: %v", err)
 		}
-		if now := r.openBatch(); !reflect.DeepEqual(now, left) || r.status().Pending != before {
-			t.Fatalf("B left %+v and %d pending; now there is %+v and %d", left, before, now, r.status().Pending)
+		if now := r.openBatch(); !reflect.DeepEqual(now, left) || testkit.Status(r, r.store).Pending != before {
+			t.Fatalf("B left %+v and %d pending; now there is %+v and %d", left, before, now, testkit.Status(r, r.store).Pending)
 		}
 
 		c.start()
@@ -111,13 +111,13 @@ func TestOrdinaryTeardownSendsNothingForALostLane(t *testing.T) {
 	a := r.mortal("a")
 	claimed := a.holdAt("after claim")
 	a.start()
-	receive(t, "A to claim", claimed.reached)
+	testkit.Receive(t, "A to claim", claimed.reached)
 	a.freeze()
 	r.relay("b").start()
 	r.wantAllOnce()
 
 	claims := a.count("claim") + a.count("settle")
-	a.cancel()
+	a.task.Cancel()
 	claimed.release()
 	a.thaw()
 	a.stop()
@@ -130,10 +130,10 @@ func TestOrdinaryTeardownSendsNothingForALostLane(t *testing.T) {
 // holdFirstWrite freezes a relay with its next batch on the way to the broker,
 // and returns a function that lets it arrive and returns the broker's answer.
 func holdFirstWrite(r *rig, a *relay, send *barrier) (arrive func() error) {
-	receive(r, "the send", send.reached)
+	testkit.Receive(r, "the send", send.reached)
 	produce := a.proxy.Hold(kmsg.Produce)
 	send.release()
-	receive(r, "the produce request", produce.Hit())
+	testkit.Receive(r, "the produce request", produce.Hit())
 	a.freeze()
 	return func() error {
 		produce.Release()
@@ -168,7 +168,7 @@ func TestRelayFrozenBeforeItsProducerCostsOneFence(t *testing.T) {
 		a := r.mortal("a")
 		open := a.holdAt("open")
 		a.start()
-		receive(t, "A to reach its producer", open.reached)
+		testkit.Receive(t, "A to reach its producer", open.reached)
 		a.freeze()
 		b := r.relay("b").start()
 		r.wantAllOnce()
@@ -221,13 +221,13 @@ func TestExpiredTransactionalID(t *testing.T) {
 
 			z.stall.release()
 			z.teardown.release()
-			if err := receive(r, "A's send", z.result); err == nil || a.proxy.Count(kmsg.AddPartitionsToTxn) == 0 {
+			if err := testkit.Receive(r, "A's send", z.result); err == nil || a.proxy.Count(kmsg.AddPartitionsToTxn) == 0 {
 				r.Fatalf("A's send made %d requests and returned: %v", a.proxy.Count(kmsg.AddPartitionsToTxn), err)
 			}
 			r.write("k")
 			r.wantAllOnce()
 		},
-	}, func(t *testing.T, test func(*rig)) { test(newRig(t, brokersOn(t, 1), 1)) })
+	}, func(t *testing.T, test func(*rig)) { test(newRig(t, testkit.BrokersOn(t, 1), 1)) })
 }
 
 // A clone's relay has the same transactional ids, and no lease in this store.
@@ -241,12 +241,12 @@ func TestCloneIsReported(t *testing.T) {
 		r.write("k")
 		r.await(0, 0)
 		producer, err := pub.Open(t.Context(), r.store.Meta(), 0)
-		must(t, err)
+		testkit.Must(t, err)
 		producer.Close()
 		if len(r.written[r.topic+"/k"]) > 10 {
 			t.Fatalf("after ten fences the relay's health is: %v", a.running.Health())
 		}
 	}
-	testkit.Eventually(t, "the status names the clone", func() bool { return strings.Contains(r.status().Lanes[0].Stuck, "clone") })
+	testkit.Eventually(t, "the status names the clone", func() bool { return strings.Contains(testkit.Status(r, r.store).Lanes[0].Stuck, "clone") })
 	r.wantAllOnce()
 }

@@ -28,16 +28,15 @@ type relay struct {
 	// wrap, if set, stands between the relay and each of its producers.
 	wrap func(ferry.Producer) ferry.Producer
 
-	running *ferry.Relay
-	cancel  context.CancelFunc
-	done    chan struct{}
+	running  *ferry.Relay
+	task     *testkit.Task
+	steps    testkit.Log[string]
+	failures testkit.Log[error]
 
 	mu       sync.Mutex
 	barriers map[string]*barrier
 	frozen   chan struct{}
 	dead     bool
-	steps    []string
-	failures []error
 }
 
 type barrier struct {
@@ -58,17 +57,13 @@ func (b *barrier) wait() {
 }
 
 func (r *rig) relay(name string) *relay {
-	a := &relay{rig: r, proxy: faultproxy.New(), barriers: map[string]*barrier{}, done: make(chan struct{})}
+	a := &relay{rig: r, proxy: faultproxy.New(), barriers: map[string]*barrier{}}
 	r.Cleanup(a.proxy.Close)
 	a.cluster = kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.Dialer(a.proxy.Dial)}}
 	a.kafka = kafka.Config{Transactional: r.transactional, TransactionTimeout: 10 * time.Minute, Logger: r.logger(name)}
 	a.cfg = ferry.RelayConfig{
 		Name: name, Lease: time.Hour, Logger: r.logger(name), Retry: ferry.Backoff{Min: 10 * time.Millisecond, Max: 200 * time.Millisecond},
-		Hooks: []ferry.Hooks{{OnError: func(_ ferry.LaneInfo, err error) {
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			a.failures = append(a.failures, err)
-		}}},
+		Hooks: []ferry.Hooks{{OnError: func(_ ferry.LaneInfo, err error) { a.failures.Add(err) }}},
 	}
 	return a
 }
@@ -82,24 +77,17 @@ func (r *rig) mortal(name string) *relay {
 
 func (a *relay) publisher() *kafka.Publisher {
 	pub, err := kafka.NewPublisher(a.cluster, a.kafka)
-	must(a.rig, err)
+	testkit.Must(a.rig, err)
 	return pub
 }
 
 func (a *relay) start() *relay {
 	pub := a.publisher()
-	var err error
-	a.running, err = ferry.NewRelay(steppedStore{a.rig.store, a}, steppedPublisher{pub, a}, a.cfg)
-	must(a.rig, err)
-	ctx, cancel := context.WithCancel(context.Background())
-	a.cancel = cancel
-	go func() {
-		defer close(a.done)
+	a.running = testkit.NewRelay(a.rig, steppedStore{a.rig.store, a}, steppedPublisher{pub, a}, a.cfg)
+	a.task = testkit.Go(a.rig, func(ctx context.Context) error {
 		defer pub.Close()
-		if err := a.running.Run(ctx); err != nil {
-			a.rig.Errorf("relay %s: %v", a.cfg.Name, err)
-		}
-	}()
+		return a.running.Run(ctx)
+	})
 	a.rig.Cleanup(func() {
 		a.thaw()
 		a.stop()
@@ -108,8 +96,9 @@ func (a *relay) start() *relay {
 }
 
 func (a *relay) stop() {
-	a.cancel()
-	receive(a.rig, "the relay to stop", a.done)
+	if err := a.task.Stop(); err != nil {
+		a.rig.Errorf("relay %s: %v", a.cfg.Name, err)
+	}
 }
 
 // holdAt makes the relay wait when it next reaches a step.
@@ -143,7 +132,7 @@ func (a *relay) kill() {
 	defer a.mu.Unlock()
 	a.dead = true
 	a.proxy.Blackout()
-	a.cancel()
+	a.task.Cancel()
 }
 
 var errKilled = errors.New("killed")
@@ -152,7 +141,7 @@ func (a *relay) step(name string) error {
 	a.mu.Lock()
 	b, frozen := a.barriers[name], a.frozen
 	delete(a.barriers, name)
-	a.steps = append(a.steps, name)
+	a.steps.Add(name)
 	a.mu.Unlock()
 	if b != nil {
 		a.rig.Cleanup(b.release)
@@ -169,15 +158,11 @@ func (a *relay) step(name string) error {
 }
 
 func (a *relay) count(step string) int {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return len(slices.DeleteFunc(slices.Clone(a.steps), func(s string) bool { return s != step }))
+	return len(slices.DeleteFunc(a.steps.All(), func(s string) bool { return s != step }))
 }
 
 func (a *relay) failed(match func(error) bool) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.ContainsFunc(a.failures, match)
+	return slices.ContainsFunc(a.failures.All(), match)
 }
 
 func (a *relay) awaitFailure(text string) {
@@ -189,7 +174,7 @@ func (a *relay) awaitFailure(text string) {
 
 func (a *relay) awaitLane() {
 	a.rig.Helper()
-	testkit.Eventually(a.rig, a.cfg.Name+" has lane 0", func() bool { return strings.HasPrefix(a.rig.status().Lanes[0].Owner, a.cfg.Name) })
+	testkit.Eventually(a.rig, a.cfg.Name+" has lane 0", func() bool { return strings.HasPrefix(testkit.Status(a.rig, a.rig.store).Lanes[0].Owner, a.cfg.Name) })
 }
 
 // stepped has a step before the call and one after it.

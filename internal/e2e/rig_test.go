@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -46,13 +45,13 @@ type rig struct {
 func newRig(t *testing.T, brokers []string, lanes int, topicSettings ...string) *rig {
 	t.Helper()
 	db, err := pgxpool.New(t.Context(), testkit.PostgresURL(t))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(db.Close)
 	cfg := postgres.Config{Schema: testkit.Name(t), Lanes: lanes}
-	must(t, postgres.Migrate(t.Context(), db, "events", cfg))
+	testkit.Must(t, postgres.Migrate(t.Context(), db, "events", cfg))
 	t.Cleanup(func() { _, _ = db.Exec(context.Background(), "DROP SCHEMA "+cfg.Schema+" CASCADE") })
 	store, err := postgres.Open(t.Context(), db, "events", cfg)
-	must(t, err)
+	testkit.Must(t, err)
 
 	r := &rig{T: t, brokers: brokers, store: store, transactional: true, written: map[string][]string{}}
 	r.topic = testkit.Topic(t, brokers, 2, topicSettings...)
@@ -60,13 +59,6 @@ func newRig(t *testing.T, brokers []string, lanes int, topicSettings ...string) 
 	admin := testkit.Admin(t, brokers)
 	t.Cleanup(func() { _, _ = admin.DeleteTopic(context.Background(), r.receipts()) })
 	return r
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // each runs a subtest for each variant, all at once.
@@ -85,18 +77,7 @@ func inBothModes(t *testing.T, test func(t *testing.T, transactional bool)) {
 }
 
 func underBothProtocols(t *testing.T, test func(t *testing.T, brokers []string)) {
-	each(t, map[string]int{"protocol 1": 1, "protocol 2": 2}, func(t *testing.T, protocol int) { test(t, brokersOn(t, protocol)) })
-}
-
-func brokersOn(t *testing.T, protocol int) []string {
-	brokers := testkit.Brokers(t)
-	if protocol == 1 {
-		brokers = testkit.BrokersV1(t)
-	}
-	if got := testkit.TransactionProtocol(t, brokers); got != protocol {
-		t.Fatalf("the broker is on transaction protocol %d, not %d", got, protocol)
-	}
-	return brokers
+	each(t, map[string]int{"protocol 1": 1, "protocol 2": 2}, func(t *testing.T, protocol int) { test(t, testkit.BrokersOn(t, protocol)) })
 }
 
 func (r *rig) receipts() string { return "ferry-receipts-" + r.store.Meta().ID }
@@ -113,7 +94,7 @@ func (r *rig) writeTo(topic string, padding int, keys ...string) {
 		r.written[name] = append(r.written[name], value)
 		events = append(events, ferry.Event[[]byte]{Topic: topic, Key: []byte(key), Value: []byte(value + strings.Repeat(" ", padding))})
 	}
-	must(r, r.events.EnqueueEvents(r.Context(), r.store.NoTx(), events...))
+	testkit.Must(r, r.events.EnqueueEvents(r.Context(), r.store.NoTx(), events...))
 }
 
 func keys(n int) (keys []string) {
@@ -123,18 +104,11 @@ func keys(n int) (keys []string) {
 	return keys
 }
 
-func (r *rig) status() ferry.Status {
-	r.Helper()
-	status, err := ferry.ReadStatus(r.Context(), r.store)
-	must(r, err)
-	return status
-}
-
 // await waits until nothing is pending, and the letters are as given.
 func (r *rig) await(dead, held int) {
 	r.Helper()
 	testkit.Eventually(r, fmt.Sprintf("0 pending, %d dead and %d held", dead, held), func() bool {
-		s := r.status()
+		s := testkit.Status(r, r.store)
 		return s.Pending == 0 && s.Dead == dead && s.Held == held
 	})
 }
@@ -142,7 +116,7 @@ func (r *rig) await(dead, held int) {
 func (r *rig) openBatch() ferry.Batch {
 	r.Helper()
 	batch, err := r.store.Load(r.Context(), 0)
-	must(r, err)
+	testkit.Must(r, err)
 	return batch
 }
 
@@ -179,14 +153,4 @@ func (r *rig) sent() int { return len(testkit.ReadUncommitted(r, r.brokers, r.to
 
 func (r *rig) logger(name string) *slog.Logger {
 	return slog.New(slog.NewTextHandler(r.Output(), nil)).With("who", name)
-}
-
-func receive[T any](t testing.TB, what string, c <-chan T) (v T) {
-	t.Helper()
-	select {
-	case v = <-c:
-	case <-time.After(90 * time.Second):
-		t.Fatalf("gave up waiting for %s", what)
-	}
-	return v
 }

@@ -38,13 +38,13 @@ func securedRelay(r *rig, topics ...string) (a *relay, onTopic, onIDs *kadm.ACLB
 
 func (r *rig) grant(acls *kadm.ACLBuilder) {
 	_, err := testkit.Admin(r, r.brokers).CreateACLs(r.Context(), acls)
-	must(r, err)
+	testkit.Must(r, err)
 	r.awaitACLs(acls, true)
 }
 
 func (r *rig) revoke(acls *kadm.ACLBuilder) {
 	_, err := testkit.Admin(r, r.brokers).DeleteACLs(r.Context(), acls)
-	must(r, err)
+	testkit.Must(r, err)
 	r.awaitACLs(acls, false)
 }
 
@@ -71,7 +71,7 @@ func TestRevokedTopicWaitsForItsRights(t *testing.T) {
 		r.await(0, 3)
 		r.writeTo(other, 0, "k")
 		r.await(0, 3)
-		if stuck := r.status().Lanes[0].Stuck; !strings.Contains(stuck, r.topic) || !strings.Contains(stuck, "Write") {
+		if stuck := testkit.Status(r, r.store).Lanes[0].Stuck; !strings.Contains(stuck, r.topic) || !strings.Contains(stuck, "Write") {
 			t.Errorf("the lane is said to be stuck because: %q", stuck)
 		}
 		r.grant(onTopic)
@@ -92,7 +92,7 @@ func TestRevokedTransactionalIDDiscardsNothing(t *testing.T) {
 		r.write(keys(3)...)
 		if transactional { // an idempotent relay has no id, and goes on
 			a.awaitFailure(`the right Write on transactional id "ferry-` + r.store.Meta().ID + `-0"`)
-			if s := r.status(); s.Pending != 3 {
+			if s := testkit.Status(r, r.store); s.Pending != 3 {
 				t.Fatalf("without the right the status is %+v", s)
 			}
 			r.grant(onIDs)

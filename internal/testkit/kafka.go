@@ -46,9 +46,7 @@ func Topic(t testing.TB, brokers []string, partitions int, configs ...string) st
 func Admin(t testing.TB, brokers []string) *kadm.Client {
 	t.Helper()
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(10*time.Millisecond))
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	t.Cleanup(client.Close)
 	admin := kadm.NewClient(client)
 	admin.SetTimeoutMillis(int32(patience.Milliseconds()))

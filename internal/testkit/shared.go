@@ -54,6 +54,20 @@ func BrokersV1(t testing.TB) []string {
 	return strings.Split(require(t, servers.BrokersV1Var), ",")
 }
 
+// BrokersOn returns the shared broker of transaction protocol 1 or 2, after
+// asking it whether that is so.
+func BrokersOn(t testing.TB, protocol int) []string {
+	t.Helper()
+	brokers := Brokers(t)
+	if protocol == 1 {
+		brokers = BrokersV1(t)
+	}
+	if got := TransactionProtocol(t, brokers); got != protocol {
+		t.Fatalf("the broker is on transaction protocol %d, not %d", got, protocol)
+	}
+	return brokers
+}
+
 // PgBouncerURL returns the URL of PgBouncer, in transaction mode, in front of
 // the database of [PostgresURL]. Before 1.21 it cannot follow named prepared
 // statements from one server connection to the next.

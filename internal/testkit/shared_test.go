@@ -17,9 +17,7 @@ func TestTopicHasItsPartitions(t *testing.T) {
 	brokers := testkit.Brokers(t)
 	topic := testkit.Topic(t, brokers, 3, "cleanup.policy=compact")
 	topics, err := testkit.Admin(t, brokers).ListTopics(t.Context(), topic)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	if got := len(topics[topic].Partitions); got != 3 {
 		t.Errorf("%d partitions, want 3", got)
 	}
@@ -51,9 +49,7 @@ func TestSecureBrokerAdmitsEachIdentityWithItsRights(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			client, err := kgo.NewClient(c.opts...)
-			if err != nil {
-				t.Fatal(err)
-			}
+			testkit.Must(t, err)
 			defer client.Close()
 			if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: topic}).FirstErr(); !errors.Is(err, c.want) {
 				t.Errorf("produce: %v, want %v", err, c.want)

@@ -1,4 +1,6 @@
-// Package testkit gives tests the real servers that "make services" runs.
+// Package testkit holds what Ferry's tests share: the real servers that
+// "make services" runs, a fake [Publisher], an [Auditor], and the ways to wait.
+// Every wait ends the test after 90 seconds.
 //
 // A function that needs a server skips the test if there is none, so plain
 // "go test ./..." passes with Go alone. When CI is set it fails the test instead.
@@ -10,16 +12,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
-
-// patience is how long a test waits for something that must happen. It is a
-// check of liveness, never of speed.
-const patience = 90 * time.Second
 
 // Name returns a new name of at most 30 characters from [a-z0-9_], starting
 // with a letter, for an outbox, a topic or a schema.
@@ -33,15 +31,21 @@ func Name(t testing.TB) string {
 	return "t" + hint[:min(len(hint), 18)] + "_" + strings.ToLower(rand.Text()[:10])
 }
 
-// Eventually waits until cond holds, and fails the test after 90 seconds.
-func Eventually(t testing.TB, what string, cond func() bool) {
+// Must ends the test if err is not nil.
+func Must(t testing.TB, err error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := time.Millisecond; !cond(); pause = min(2*pause, 100*time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v in vain: %s", patience, what)
-		}
-		time.Sleep(pause)
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// WantError ends the test unless err is an error that mentions each text, and
+// matches target if that is not nil.
+func WantError(t testing.TB, err, target error, texts ...string) {
+	t.Helper()
+	if err == nil || target != nil && !errors.Is(err, target) ||
+		slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(err.Error(), text) }) {
+		t.Fatalf("got the error %v; want one that matches %v and mentions %q", err, target, texts)
 	}
 }
 
@@ -78,7 +82,5 @@ func check(t testing.TB, err error) {
 	if errors.Is(err, servers.ErrUnavailable) {
 		missing(t, err.Error())
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 }

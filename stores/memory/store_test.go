@@ -7,27 +7,21 @@ import (
 	"testing"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/memory"
 )
 
 func newStore(t *testing.T, lanes int) *memory.Store {
 	t.Helper()
 	store, err := memory.New("test", memory.Config{Lanes: lanes})
-	must(t, err)
+	testkit.Must(t, err)
 	return store
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantPending(t *testing.T, store ferry.Store, want int) {
 	t.Helper()
 	status, err := ferry.ReadStatus(t.Context(), store)
-	if must(t, err); status.Pending != want {
+	if testkit.Must(t, err); status.Pending != want {
 		t.Errorf("%d rows are pending, want %d", status.Pending, want)
 	}
 }
@@ -59,7 +53,7 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 func TestNoTxCommitsAtOnceUnlessCancelled(t *testing.T) {
 	store := newStore(t, 1)
 	ctx, cancel := context.WithCancel(t.Context())
-	must(t, store.NoTx().Append(ctx, oneRow))
+	testkit.Must(t, store.NoTx().Append(ctx, oneRow))
 	cancel()
 	if err := store.NoTx().Append(ctx, oneRow); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want context.Canceled", err)
@@ -70,9 +64,9 @@ func TestNoTxCommitsAtOnceUnlessCancelled(t *testing.T) {
 func TestTransactionEndsOnce(t *testing.T) {
 	store := newStore(t, 1)
 	committed, rolledBack := store.Begin(), store.Begin()
-	must(t, store.Tx(committed).Append(t.Context(), oneRow))
-	must(t, store.Tx(rolledBack).Append(t.Context(), oneRow))
-	must(t, committed.Commit())
+	testkit.Must(t, store.Tx(committed).Append(t.Context(), oneRow))
+	testkit.Must(t, store.Tx(rolledBack).Append(t.Context(), oneRow))
+	testkit.Must(t, committed.Commit())
 	for _, tx := range []*memory.Tx{committed, rolledBack} {
 		tx.Rollback()
 		if store.Tx(tx).Append(t.Context(), oneRow) == nil || tx.Commit() == nil {
@@ -84,14 +78,14 @@ func TestTransactionEndsOnce(t *testing.T) {
 
 func TestResultsAreCopies(t *testing.T) {
 	ctx, store := t.Context(), newStore(t, 1)
-	must(t, store.NoTx().Append(ctx, oneRow))
+	testkit.Must(t, store.NoTx().Append(ctx, oneRow))
 	claimed, err := store.Claim(ctx, ferry.Claim{Token: "1", MaxRows: 1})
-	must(t, err)
+	testkit.Must(t, err)
 	clear(claimed.Rows[0].Value)
-	must(t, errOf(store.Claim(ctx, ferry.Claim{Prev: "1", Token: "2", Bury: []ferry.Burial{{Pos: claimed.Rows[0].Pos}}})))
+	testkit.Must(t, errOf(store.Claim(ctx, ferry.Claim{Prev: "1", Token: "2", Bury: []ferry.Burial{{Pos: claimed.Rows[0].Pos}}})))
 	for range 2 {
 		letters, err := store.Letters(ctx, ferry.LetterQuery{Limit: 1})
-		if must(t, err); string(letters[0].Value) != "value" {
+		if testkit.Must(t, err); string(letters[0].Value) != "value" {
 			t.Fatalf("the stored value became %q", letters[0].Value)
 		}
 		clear(letters[0].Value)

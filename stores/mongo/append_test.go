@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 )
 
@@ -24,17 +25,17 @@ func TestEnqueueOutsideATransactionMustBeAskedFor(t *testing.T) {
 	session := newSession(t, db)
 	refused := func(session *driver.Session) {
 		t.Helper()
-		storetest.WantError(t, store.Tx(session).Append(ctx, storetest.Rows("refused")), ferry.ErrInvalid, "NoTx")
+		testkit.WantError(t, store.Tx(session).Append(ctx, storetest.Rows("refused")), ferry.ErrInvalid, "NoTx")
 	}
 	refused(nil)
 	refused(session)
 
 	// Tx follows its session and NoTx none, whatever their contexts carry.
-	check(t, session.StartTransaction())
-	check(t, store.Tx(session).Append(ctx, storetest.Rows("aborted")))
-	check(t, store.NoTx().Append(driver.NewSessionContext(ctx, session), storetest.Rows("a")))
-	check(t, store.NoTx().Append(driver.NewSessionContext(ctx, session), storetest.Rows("b", "c")))
-	check(t, session.AbortTransaction(ctx))
+	testkit.Must(t, session.StartTransaction())
+	testkit.Must(t, store.Tx(session).Append(ctx, storetest.Rows("aborted")))
+	testkit.Must(t, store.NoTx().Append(driver.NewSessionContext(ctx, session), storetest.Rows("a")))
+	testkit.Must(t, store.NoTx().Append(driver.NewSessionContext(ctx, session), storetest.Rows("b", "c")))
+	testkit.Must(t, session.AbortTransaction(ctx))
 	refused(session)
 	storetest.WantNext(t, store, "a", "b", "c")
 }
@@ -42,23 +43,23 @@ func TestEnqueueOutsideATransactionMustBeAskedFor(t *testing.T) {
 func TestRetriedCallbackEnqueuesOnce(t *testing.T) {
 	t.Parallel()
 	db, store := newOutbox(t)
-	check(t, deposit(t.Context(), db))
+	testkit.Must(t, deposit(t.Context(), db))
 	session, runs := newSession(t, db), 0
 	_, err := session.WithTransaction(t.Context(), func(ctx context.Context) (any, error) {
-		check(t, db.Collection("accounts").FindOne(ctx, bson.M{}).Err())
+		testkit.Must(t, db.Collection("accounts").FindOne(ctx, bson.M{}).Err())
 		switch runs++; runs {
 		case 1: // the business write conflicts, after the enqueue
-			check(t, deposit(t.Context(), db))
+			testkit.Must(t, deposit(t.Context(), db))
 		case 2: // the enqueue itself fails
 			kill := bson.D{{Key: "killSessions", Value: bson.A{session.ID()}}}
-			check(t, db.Client().Database("admin").RunCommand(t.Context(), kill).Err())
+			testkit.Must(t, db.Client().Database("admin").RunCommand(t.Context(), kill).Err())
 		}
 		if err := store.Tx(session).Append(ctx, storetest.Rows(fmt.Sprint("run", runs))); err != nil {
 			return nil, err
 		}
 		return nil, deposit(ctx, db)
 	})
-	check(t, err)
+	testkit.Must(t, err)
 	wantBalance(t, db, 3)
 	storetest.WantNext(t, store, "run3")
 }
@@ -71,12 +72,12 @@ func TestWritersShareNoDocument(t *testing.T) {
 	var ids []string
 	for i := range 64 {
 		sessions, ids = append(sessions, newSession(t, db)), append(ids, strconv.Itoa(i))
-		check(t, sessions[i].StartTransaction())
-		check(t, store.Tx(sessions[i]).Append(t.Context(), storetest.Rows(ids[i])))
+		testkit.Must(t, sessions[i].StartTransaction())
+		testkit.Must(t, store.Tx(sessions[i]).Append(t.Context(), storetest.Rows(ids[i])))
 	}
 	storetest.WantNext(t, store)
 	for _, session := range sessions {
-		check(t, session.CommitTransaction(t.Context()))
+		testkit.Must(t, session.CommitTransaction(t.Context()))
 	}
 	storetest.WantNext(t, store, ids...)
 }
@@ -92,11 +93,11 @@ func TestEventNearTheDocumentLimitIsRefused(t *testing.T) {
 	text := strings.Repeat("x", 8<<20-100)
 
 	session := newSession(t, db)
-	check(t, session.StartTransaction())
-	storetest.WantError(t, plain.Enqueue(ctx, store.Tx(session), text+text), ferry.ErrTooLarge, "limit")
-	storetest.WantError(t, typed.Enqueue(ctx, store.Tx(session), "small", text), ferry.ErrTooLarge, "with its fields")
-	check(t, typed.EnqueueEvents(ctx, store.Tx(session), ferry.Event[string]{ID: "largest", Value: text[:7<<20+500<<10]}))
-	check(t, session.CommitTransaction(ctx))
+	testkit.Must(t, session.StartTransaction())
+	testkit.WantError(t, plain.Enqueue(ctx, store.Tx(session), text+text), ferry.ErrTooLarge, "limit")
+	testkit.WantError(t, typed.Enqueue(ctx, store.Tx(session), "small", text), ferry.ErrTooLarge, "with its fields")
+	testkit.Must(t, typed.EnqueueEvents(ctx, store.Tx(session), ferry.Event[string]{ID: "largest", Value: text[:7<<20+500<<10]}))
+	testkit.Must(t, session.CommitTransaction(ctx))
 
 	storetest.Bury(t, store, storetest.WantNext(t, store, "largest")[0])
 	wantCount(t, db.Collection(events), `{"state": "dead"}`, 1)
@@ -107,7 +108,7 @@ func TestClientSettingsDoNotReachTheOutbox(t *testing.T) {
 	_, store := newOutbox(t, options.Client().SetReadPreference(readpref.Secondary()).
 		SetBSONOptions(&options.BSONOptions{OmitEmpty: true, UseJSONStructTags: true, IntMinSize: true, UseLocalTimeZone: true}))
 	storetest.Add(t, store, "a")
-	var sink storetest.Sink
-	sink.Drain(t, store)
-	sink.Await(t, "a")
+	sink := new(testkit.Publisher)
+	testkit.Drain(t, store, sink, ferry.RelayConfig{})
+	sink.Await(t, storetest.Topic, "a")
 }

@@ -44,17 +44,17 @@ func TestFrozenClaimDoesNotBlockItsSuccessor(t *testing.T) {
 				_, err := first.Claim(t.Context(), stale)
 				result <- err
 			}()
-			<-frozen
+			testkit.Receive(t, "the claim is frozen", frozen)
 
 			ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second) // the server would wait 60
 			defer cancel()
 			_, err := successor.Claim(ctx, storetest.Following(t, successor, ferry.Claim{Landed: true, MaxRows: 1}))
-			check(t, err)
+			testkit.Must(t, err)
 			if _, names := log.take(); !slices.Contains(names, "killSessions") {
 				t.Errorf("the frozen claim was not in the way: %q", names)
 			}
 			thaw()
-			storetest.WantError(t, <-result, ferry.ErrConflict, "")
+			testkit.WantError(t, testkit.Receive(t, "the result", result), ferry.ErrConflict)
 			storetest.WantNext(t, successor, "c")
 		})
 	}
@@ -83,7 +83,7 @@ func TestSteadyClaimTakesFourRoundTrips(t *testing.T) {
 	claim := storetest.Following(t, store, ferry.Claim{Landed: true, MaxRows: 200})
 	log.take()
 	_, err := store.Claim(t.Context(), claim)
-	check(t, err)
+	testkit.Must(t, err)
 	commands, names := log.take()
 	if !slices.Equal(names, []string{"delete", "find", "update", "commitTransaction"}) {
 		t.Fatalf("the claim sent %q", names)
@@ -98,9 +98,9 @@ func TestIdleRelayWritesOnlyItsLease(t *testing.T) {
 	var log commandLog
 	db, store := newOutbox(t)
 	storetest.Add(t, store, "a")
-	var sink storetest.Sink
-	sink.Run(t, reopen(t, db, log.option()), ferry.RelayConfig{Poll: 10 * time.Millisecond})
-	sink.Await(t, "a")
+	sink := new(testkit.Publisher)
+	testkit.Run(t, testkit.NewRelay(t, reopen(t, db, log.option()), sink, ferry.RelayConfig{Poll: 10 * time.Millisecond}))
+	sink.Await(t, storetest.Topic, "a")
 	testkit.Eventually(t, "the batch is settled", func() bool {
 		ready, err := store.Ready(t.Context())
 		return err == nil && len(ready) == 0
@@ -128,9 +128,9 @@ func TestForeignDocumentIsNamedAndNothingIsLost(t *testing.T) {
 	for _, foreign := range []string{`"pos": {"$timestamp": {"t": 1, "i": 1}}, "value": 7`, `"note": "no position"`} {
 		run(t, db, `{"insert": "`+events+`", "documents": [{"_id": "foreign", "state": "pending", "lane": 0, `+foreign+`}]}`)
 		_, err := store.Claim(t.Context(), storetest.Following(t, store, ferry.Claim{MaxRows: 10}))
-		storetest.WantError(t, err, nil, `_id "foreign"`)
+		testkit.WantError(t, err, nil, `_id "foreign"`)
 		_, err = db.Collection(events).DeleteOne(t.Context(), bson.M{"_id": "foreign"})
-		check(t, err)
+		testkit.Must(t, err)
 	}
 	storetest.WantNext(t, store, "a", "b")
 }

@@ -14,16 +14,13 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
-	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/mongo"
 )
-
-var check = storetest.Check
 
 func connect(t *testing.T, url string, opts ...*options.ClientOptions) *driver.Client {
 	t.Helper()
 	client, err := driver.Connect(append([]*options.ClientOptions{options.Client().ApplyURI(url)}, opts...)...)
-	check(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second) // the server may be gone
 		defer cancel()
@@ -36,23 +33,23 @@ func connect(t *testing.T, url string, opts ...*options.ClientOptions) *driver.C
 func newDatabase(t *testing.T, opts ...*options.ClientOptions) *driver.Database {
 	t.Helper()
 	db := connect(t, testkit.MongoURL(t), opts...).Database(testkit.Name(t))
-	t.Cleanup(func() { check(t, db.Drop(context.Background())) })
+	t.Cleanup(func() { testkit.Must(t, db.Drop(context.Background())) })
 	return db
 }
 
 func create(t *testing.T, db *driver.Database, name string, cfg mongo.Config) *mongo.Store {
 	t.Helper()
-	check(t, mongo.Migrate(t.Context(), db, name, cfg))
+	testkit.Must(t, mongo.Migrate(t.Context(), db, name, cfg))
 	store, err := mongo.Open(t.Context(), db, name, cfg)
-	check(t, err)
+	testkit.Must(t, err)
 	return store
 }
 
 func createInbox(t *testing.T, db *driver.Database, name string) *mongo.Inbox {
 	t.Helper()
-	check(t, mongo.MigrateInbox(t.Context(), db, name, mongo.InboxConfig{}))
+	testkit.Must(t, mongo.MigrateInbox(t.Context(), db, name, mongo.InboxConfig{}))
 	inbox, err := mongo.OpenInbox(t.Context(), db, name, mongo.InboxConfig{})
-	check(t, err)
+	testkit.Must(t, err)
 	return inbox
 }
 
@@ -67,7 +64,7 @@ func newOutbox(t *testing.T, opts ...*options.ClientOptions) (*driver.Database, 
 func reopen(t *testing.T, db *driver.Database, opts ...*options.ClientOptions) *mongo.Store {
 	t.Helper()
 	store, err := mongo.Open(t.Context(), connect(t, testkit.MongoURL(t), opts...).Database(db.Name()), "orders", mongo.Config{})
-	check(t, err)
+	testkit.Must(t, err)
 	return store
 }
 
@@ -76,7 +73,7 @@ const events = "ferry.orders.events"
 func newSession(t *testing.T, db *driver.Database) *driver.Session {
 	t.Helper()
 	session, err := db.Client().StartSession()
-	check(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { session.EndSession(context.Background()) })
 	return session
 }
@@ -115,13 +112,13 @@ func (l *commandLog) take() (commands []bson.Raw, names []string) {
 func run(t *testing.T, db *driver.Database, command string) bson.Raw {
 	t.Helper()
 	reply, err := db.RunCommand(context.Background(), document(t, command)).Raw()
-	check(t, err)
+	testkit.Must(t, err)
 	return reply
 }
 
 func document(t *testing.T, text string) (doc bson.D) {
 	t.Helper()
-	check(t, bson.UnmarshalExtJSON([]byte(text), false, &doc))
+	testkit.Must(t, bson.UnmarshalExtJSON([]byte(text), false, &doc))
 	return doc
 }
 

@@ -10,6 +10,7 @@ import (
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/mongo"
 )
@@ -32,7 +33,7 @@ func TestHandlerRunsAgainAfterAConflict(t *testing.T) {
 		if runs++; runs == 1 {
 			wantOnce(t, db, inbox, "rival", true)
 		}
-		check(t, store.Tx(session).Append(ctx, storetest.Rows(fmt.Sprint("run", runs))))
+		testkit.Must(t, store.Tx(session).Append(ctx, storetest.Rows(fmt.Sprint("run", runs))))
 		return deposit(ctx, db)
 	})
 	if !ran || err != nil {
@@ -49,10 +50,10 @@ func TestInboxRefusesMisuse(t *testing.T) {
 	abort := func(ctx context.Context, session *driver.Session) error { return session.AbortTransaction(ctx) }
 	for id, mention := range map[string]string{"": "1024 bytes", "\xff": "UTF-8", "id": "ended the transaction"} {
 		_, err := inbox.Once(t.Context(), id, abort)
-		storetest.WantError(t, err, ferry.ErrInvalid, mention)
+		testkit.WantError(t, err, ferry.ErrInvalid, mention)
 	}
 	_, err := inbox.Purge(t.Context(), -time.Second)
-	storetest.WantError(t, err, ferry.ErrInvalid, "negative")
+	testkit.WantError(t, err, ferry.ErrInvalid, "negative")
 	wantOnce(t, db, inbox, "id", true)
 	wantOnce(t, db, inbox, strings.Repeat("x", 1024), true)
 }

@@ -38,7 +38,7 @@ func bind(db *driver.Database) storetest.Package {
 		SetFormat: func(t *testing.T, name string, format int) {
 			for _, part := range []string{".state", ".inbox_state"} {
 				_, err := db.Collection("ferry."+name+part).UpdateByID(t.Context(), "meta", bson.M{"$set": bson.M{"format": format}})
-				check(t, err)
+				testkit.Must(t, err)
 			}
 		},
 	}
@@ -69,7 +69,7 @@ func TestUnfitServersGiveClearErrors(t *testing.T) {
 func loadFixture(t *testing.T) *driver.Database {
 	db := newDatabase(t)
 	text, err := os.ReadFile("testdata/format1.jsonl")
-	check(t, err)
+	testkit.Must(t, err)
 	for command := range strings.Lines(string(text)) {
 		run(t, db, command)
 	}
@@ -92,6 +92,6 @@ func TestCopyIsReportedUntilItsIDIsReset(t *testing.T) {
 	t.Parallel()
 	db := loadFixture(t)
 	storetest.WantFinding(t, reopen(t, db), "clone", ferry.SeverityWarning, "copy")
-	check(t, mongo.ResetID(t.Context(), db, "orders", mongo.Config{}))
+	testkit.Must(t, mongo.ResetID(t.Context(), db, "orders", mongo.Config{}))
 	storetest.WantFinding(t, reopen(t, db), "clone", ferry.SeverityOK, "")
 }

@@ -49,13 +49,13 @@ func TestDiagnoseFindsDamageToTheCollections(t *testing.T) {
 	run(t, db, `{"dropIndexes": "`+events+`", "index": "ferry_holds"}`)
 	storetest.WantFinding(t, store, "indexes", ferry.SeverityProblem, "ferry_holds")
 	ttl := driver.IndexModel{Keys: bson.M{"time": 1}, Options: options.Index().SetExpireAfterSeconds(60)}
-	check(t, mongo.Migrate(t.Context(), db, "orders", mongo.Config{Indexes: []driver.IndexModel{ttl}}))
+	testkit.Must(t, mongo.Migrate(t.Context(), db, "orders", mongo.Config{Indexes: []driver.IndexModel{ttl}}))
 	storetest.WantFinding(t, store, "indexes", ferry.SeverityProblem, "TTL")
 
-	check(t, db.Drop(t.Context()))
+	testkit.Must(t, db.Drop(t.Context()))
 	storetest.WantFinding(t, store, "format", ferry.SeverityProblem, "not in this database")
 	_, err := store.Lease(t.Context(), ferry.Lease{})
-	storetest.WantError(t, err, ferry.ErrNotMigrated, "")
+	testkit.WantError(t, err, ferry.ErrNotMigrated)
 }
 
 // These tests change the server, and take turns on one of their own.
@@ -93,13 +93,13 @@ func testLostStream(t *testing.T, db *driver.Database, store *mongo.Store) {
 	defer run(t, admin, `{"configureFailPoint": "failCommand", "mode": "off"}`)
 
 	relayed := failingWatch{store, make(chan error, 1)}
-	var sink storetest.Sink
-	sink.Run(t, relayed, ferry.RelayConfig{})
-	storetest.WantError(t, <-relayed.failed, nil, "ChangeStreamHistoryLost")
+	sink := new(testkit.Publisher)
+	testkit.Run(t, testkit.NewRelay(t, relayed, sink, ferry.RelayConfig{}))
+	testkit.WantError(t, testkit.Receive(t, "the result", relayed.failed), nil, "ChangeStreamHistoryLost")
 	storetest.Add(t, store, "a")
-	sink.Await(t, "a")
+	sink.Await(t, storetest.Topic, "a")
 	storetest.Add(t, store, "b")
-	sink.Await(t, "a", "b")
+	sink.Await(t, storetest.Topic, "a", "b")
 }
 
 // An operation that is running when its session is killed fails with a code
@@ -123,7 +123,7 @@ func testSlowCommit(t *testing.T, db *driver.Database, store *mongo.Store) {
 	storetest.Claim(t, store, ferry.Claim{MaxRows: 1})
 	run(t, db.Client().Database("admin"), `{"configureFailPoint": "failCommand", "mode": {"times": 1}, "data": {"failCommands": ["commitTransaction"], "errorCode": 50}}`)
 	_, err := store.Claim(t.Context(), storetest.Following(t, store, ferry.Claim{Landed: true, MaxRows: 1}))
-	storetest.WantError(t, err, nil, "MaxTimeMSExpired")
+	testkit.WantError(t, err, nil, "MaxTimeMSExpired")
 	storetest.WantNext(t, store, "b")
 }
 
@@ -133,7 +133,7 @@ func testBoundedWork(t *testing.T, db *driver.Database, store *mongo.Store) {
 	for i := 2000; i < len(rows); i += 2 {
 		rows[i].Group = int64(i)
 	}
-	check(t, store.NoTx().Append(t.Context(), rows))
+	testkit.Must(t, store.NoTx().Append(t.Context(), rows))
 	storetest.Bury(t, store, storetest.Claim(t, store, ferry.Claim{MaxRows: 1}).Rows[0])
 	storetest.Claim(t, store, ferry.Claim{MaxRows: 2100})
 
@@ -142,7 +142,7 @@ func testBoundedWork(t *testing.T, db *driver.Database, store *mongo.Store) {
 		t.Fatalf("claimed %d rows and held %d, want 50 of each", len(claimed.Rows), claimed.Held)
 	}
 	_, err := store.Ready(t.Context())
-	check(t, err)
+	testkit.Must(t, err)
 	run(t, db, `{"profile": 0}`)
 
 	profile := db.Collection("system.profile")
@@ -156,11 +156,11 @@ func testRiskySettings(t *testing.T, db *driver.Database, store *mongo.Store) {
 	storetest.WantFinding(t, store, "write concern", ferry.SeverityWarning, "not majority")
 
 	var config bson.M
-	check(t, run(t, admin, `{"replSetGetConfig": 1}`).Lookup("config").Unmarshal(&config))
+	testkit.Must(t, run(t, admin, `{"replSetGetConfig": 1}`).Lookup("config").Unmarshal(&config))
 	config["writeConcernMajorityJournalDefault"] = false
 	delete(config, "term")
 	config["version"] = config["version"].(int32) + 1
-	check(t, admin.RunCommand(t.Context(), bson.D{{Key: "replSetReconfig", Value: config}}).Err())
+	testkit.Must(t, admin.RunCommand(t.Context(), bson.D{{Key: "replSetReconfig", Value: config}}).Err())
 	storetest.Add(t, store, "a") // until a write, majority reads wait for the new configuration
 	storetest.WantFinding(t, store, "durability", ferry.SeverityProblem, "journal")
 }

@@ -8,7 +8,6 @@ import (
 	"math"
 	"reflect"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -45,11 +44,11 @@ func eachDriver(t *testing.T, cfg postgres.Config, test func(t *testing.T, o out
 			t.Parallel()
 			o := create(t, connect(t, testkit.PostgresURL(t)), cfg)
 			db, err := sql.Open(driver, testkit.PostgresURL(t))
-			check(t, err)
+			testkit.Must(t, err)
 			t.Cleanup(func() { _ = db.Close() })
 			test(t, o, func() transaction {
 				tx, err := db.BeginTx(t.Context(), nil)
-				check(t, err)
+				testkit.Must(t, err)
 				return transaction{o.SQLTx(tx), tx.Commit, tx.Rollback}
 			})
 		})
@@ -70,16 +69,16 @@ func TestEveryDriverKeepsBytesAndFollowsItsTransaction(t *testing.T) {
 		tx := begin()
 		o.add(tx, "undone")
 		o.add(tx, "undone", "too")
-		check(t, tx.rollback())
+		testkit.Must(t, tx.rollback())
 
 		rows := awkwardRows()
 		tx = begin()
-		check(t, tx.Append(t.Context(), rows))
+		testkit.Must(t, tx.Append(t.Context(), rows))
 		for i := range rows {
-			check(t, tx.Append(t.Context(), rows[i:i+1]))
+			testkit.Must(t, tx.Append(t.Context(), rows[i:i+1]))
 		}
 		o.expect()
-		check(t, tx.commit())
+		testkit.Must(t, tx.commit())
 
 		got := o.next()
 		for i := range got {
@@ -117,10 +116,10 @@ func TestRefusedEnqueueLeavesTheTransactionUsable(t *testing.T) {
 				t.Errorf("%s: got %v", what, err)
 			}
 		}
-		wantError(t, tx.Append(t.Context(), []ferry.Row{newRow("neighbour"), {Lane: 1}}), ferry.ErrInvalid, "lane 1")
+		testkit.WantError(t, tx.Append(t.Context(), []ferry.Row{newRow("neighbour"), {Lane: 1}}), ferry.ErrInvalid, "lane 1")
 
-		check(t, events.EnqueueEvents(t.Context(), tx, event{ID: "good", Value: `{"order_id":"\\u0000 \ud83d\ude00"}`}))
-		check(t, tx.commit())
+		testkit.Must(t, events.EnqueueEvents(t.Context(), tx, event{ID: "good", Value: `{"order_id":"\\u0000 \ud83d\ude00"}`}))
+		testkit.Must(t, tx.commit())
 		o.expect("good")
 	})
 }
@@ -129,11 +128,11 @@ func TestWhatIsNotATransactionIsRefused(t *testing.T) {
 	t.Parallel()
 	o := newOutbox(t)
 	for _, to := range []ferry.Appender{o.Tx(nil), o.SQLTx(nil), o.SQLTx((*sql.Tx)(nil)), o.SQLTx(new(sql.DB))} {
-		wantError(t, to.Append(t.Context(), []ferry.Row{newRow("a")}), ferry.ErrInvalid, "transaction")
+		testkit.WantError(t, to.Append(t.Context(), []ferry.Row{newRow("a")}), ferry.ErrInvalid, "transaction")
 	}
 	ended := begin(t, o.db)
-	check(t, ended.Commit(t.Context()))
-	wantError(t, o.Tx(ended).Append(t.Context(), []ferry.Row{newRow("a")}), pgx.ErrTxClosed, name)
+	testkit.Must(t, ended.Commit(t.Context()))
+	testkit.WantError(t, o.Tx(ended).Append(t.Context(), []ferry.Row{newRow("a")}), pgx.ErrTxClosed, name)
 	o.expect()
 }
 
@@ -155,10 +154,10 @@ func TestAppendAndClaimTakeOneRoundTrip(t *testing.T) {
 	}
 	tx := begin(t, db)
 	for _, rows := range [][]ferry.Row{plain[:1], plain, typed[:1], typed} {
-		once(fmt.Sprintf("appending %d rows", len(rows)), func() { check(t, o.Tx(tx).Append(t.Context(), rows)) })
+		once(fmt.Sprintf("appending %d rows", len(rows)), func() { testkit.Must(t, o.Tx(tx).Append(t.Context(), rows)) })
 	}
-	check(t, tx.Commit(t.Context()))
-	once("appending without a transaction", func() { check(t, o.NoTx().Append(t.Context(), plain)) })
+	testkit.Must(t, tx.Commit(t.Context()))
+	once("appending without a transaction", func() { testkit.Must(t, o.NoTx().Append(t.Context(), plain)) })
 
 	token := ""
 	once("a claim", func() {
@@ -186,13 +185,6 @@ func TestRelayCausesNoSerializationFailures(t *testing.T) {
 	if ask[int](t, o.db, sql, o.cfg.Schema) == 0 {
 		t.Error("a serializable read left no predicate lock either")
 	}
-	check(t, writer.Commit(context.Background()))
+	testkit.Must(t, writer.Commit(context.Background()))
 	o.expect("late")
-}
-
-func wantError(t testing.TB, err, kind error, mention string) {
-	t.Helper()
-	if err == nil || kind != nil && !errors.Is(err, kind) || !strings.Contains(err.Error(), mention) {
-		t.Errorf("got error %v; want %v that mentions %q", err, kind, mention)
-	}
 }

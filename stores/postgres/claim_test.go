@@ -19,7 +19,7 @@ func TestFrozenClaimDoesNotBlockItsSuccessor(t *testing.T) {
 			app := testkit.Name(t)
 			stale := open(t, connect(t, testkit.PostgresURL(t), poolSize(1), w.attach, setting("application_name", app)), o.cfg)
 			_, err := stale.Claim(t.Context(), ferry.Claim{Token: "first"})
-			check(t, err)
+			testkit.Must(t, err)
 
 			// The reply is more than the sockets can hold.
 			o.fill(4)
@@ -32,17 +32,17 @@ func TestFrozenClaimDoesNotBlockItsSuccessor(t *testing.T) {
 				_, err := stale.Claim(t.Context(), ferry.Claim{Prev: "first", Token: "stale", MaxRows: 4, MaxBytes: 64 << 20})
 				done <- err
 			}()
-			<-f.frozen
+			testkit.Receive(t, "the claim is frozen", f.frozen)
 			testkit.Eventually(t, "the server waits for the frozen relay", func() bool {
 				return ask[bool](t, o.db, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = $1 AND wait_event = 'ClientWrite')", app)
 			})
 
 			_, err = o.Claim(t.Context(), ferry.Claim{Prev: "stale", Token: "successor", Landed: true})
-			check(t, err)
+			testkit.Must(t, err)
 			thaw()
-			check(t, <-done)
+			testkit.Must(t, testkit.Receive(t, "the result", done))
 			_, err = stale.Claim(t.Context(), ferry.Claim{Prev: "stale", Token: "again", Landed: true})
-			wantError(t, err, ferry.ErrConflict, "lane 0")
+			testkit.WantError(t, err, ferry.ErrConflict, "lane 0")
 			o.expect()
 		})
 	}
@@ -54,7 +54,7 @@ func TestClaimSurvivesACrashDespiteAsynchronousCommit(t *testing.T) {
 	o := create(t, connect(t, server.URL, poolSize(1)), postgres.Config{Lanes: 1, NoNotify: true})
 	o.add(o.NoTx(), "a")
 	_, err := o.Claim(t.Context(), ferry.Claim{Token: "durable", MaxRows: 1})
-	check(t, err)
+	testkit.Must(t, err)
 	if now := ask[string](t, o.db, "SELECT current_setting('synchronous_commit') || current_setting('enable_seqscan')"); now != "offon" {
 		t.Errorf("the claim's settings outlived it: %s", now)
 	}
@@ -75,9 +75,9 @@ func TestByteCapHoldsOnEitherSideOfARowsShare(t *testing.T) {
 	o.add(o.NoTx(), "a", "b", "cc", "d") // of 3, 3, 4 and 3 bytes
 	for maxBytes, want := range map[int]int{0: 1, 9: 2, 10: 3, 12: 3, 13: 4, 15: 4, 16: 4} {
 		batch, err := o.Load(t.Context(), 0)
-		check(t, err)
+		testkit.Must(t, err)
 		claimed, err := o.Claim(t.Context(), ferry.Claim{Prev: batch.Token, Token: batch.Token + "x", MaxRows: 4, MaxBytes: maxBytes})
-		check(t, err)
+		testkit.Must(t, err)
 		batch, err = o.Load(t.Context(), 0)
 		if len(claimed.Rows) != want || len(batch.Positions) != want {
 			t.Errorf("%d bytes took %d rows and recorded %d, want %d: %v", maxBytes, len(claimed.Rows), len(batch.Positions), want, err)

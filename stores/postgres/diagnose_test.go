@@ -15,7 +15,7 @@ func TestSoundOutboxPassesEveryCheck(t *testing.T) {
 	o := newOutbox(t)
 	o.press()
 	findings, err := o.Diagnose(t.Context(), o.Meta())
-	check(t, err)
+	testkit.Must(t, err)
 	var checks []string
 	for _, f := range findings {
 		if checks = append(checks, f.Check); f.Severity != ferry.SeverityOK {
@@ -72,13 +72,13 @@ func TestDocumentedRightsSuffice(t *testing.T) {
 	writer, relay := o.as(writerRights), o.as(tableRights+sequenceRights)
 	relay.tour()
 	_, err := writer.Ready(t.Context())
-	wantError(t, err, nil, "permission denied")
+	testkit.WantError(t, err, nil, "permission denied")
 
 	// The relay's role sees the other's lock, though nothing else of its connection.
 	tx := begin(t, writer.db)
-	check(t, writer.Tx(tx).Append(t.Context(), []ferry.Row{typedRow("late", `{"order_id":"o"}`)}))
+	testkit.Must(t, writer.Tx(tx).Append(t.Context(), []ferry.Row{typedRow("late", `{"order_id":"o"}`)}))
 	relay.press()
-	check(t, tx.Commit(t.Context()))
+	testkit.Must(t, tx.Commit(t.Context()))
 	relay.expectLate()
 }
 

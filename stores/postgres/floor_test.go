@@ -56,7 +56,7 @@ func TestFloorWaitsForAnOpenTransaction(t *testing.T) {
 	tx := begin(t, o.db)
 	o.add(o.Tx(tx), "late")
 	o.press()
-	check(t, tx.Commit(t.Context()))
+	testkit.Must(t, tx.Commit(t.Context()))
 	o.expectLate()
 }
 
@@ -66,16 +66,16 @@ func TestFloorWaitsForSubtransactions(t *testing.T) {
 	tx := begin(t, o.db)
 	savepoint := func(id string, end func(pgx.Tx, context.Context) error) {
 		sub, err := tx.Begin(t.Context())
-		check(t, err)
+		testkit.Must(t, err)
 		o.add(o.Tx(sub), id)
 		o.press()
-		check(t, end(sub, t.Context()))
+		testkit.Must(t, end(sub, t.Context()))
 		o.press()
 	}
 	savepoint("undone", pgx.Tx.Rollback) // gives the table's lock back
 	savepoint("late", pgx.Tx.Commit)
 	savepoint("undone", pgx.Tx.Rollback) // must not
-	check(t, tx.Commit(t.Context()))
+	testkit.Must(t, tx.Commit(t.Context()))
 	o.expectLate()
 }
 
@@ -90,7 +90,7 @@ func TestFloorWaitsForAWriterWithoutATransactionID(t *testing.T) {
 		o.table("stall"), o.table("events"), key))
 	gate := begin(t, o.db)
 	_, err := gate.Exec(t.Context(), "SELECT pg_advisory_xact_lock($1)", key)
-	check(t, err)
+	testkit.Must(t, err)
 
 	done := make(chan error, 1)
 	go func() { done <- o.NoTx().Append(t.Context(), []ferry.Row{newRow("late")}) }()
@@ -102,8 +102,8 @@ func TestFloorWaitsForAWriterWithoutATransactionID(t *testing.T) {
 		t.Log("a checkpoint made the sequence take a transaction id")
 	}
 	o.press()
-	check(t, gate.Commit(t.Context()))
-	check(t, <-done)
+	testkit.Must(t, gate.Commit(t.Context()))
+	testkit.Must(t, testkit.Receive(t, "the result", done))
 	o.expectLate()
 }
 
@@ -115,7 +115,7 @@ func TestFloorWaitsForAPreparedTransactionThroughACrash(t *testing.T) {
 	o.add(o.Tx(tx), "late")
 	o.press()
 	_, err := tx.Exec(t.Context(), "PREPARE TRANSACTION 'p'")
-	check(t, errors.Join(err, tx.Rollback(t.Context())))
+	testkit.Must(t, errors.Join(err, tx.Rollback(t.Context())))
 	o.press()
 
 	server.Kill()
@@ -144,7 +144,7 @@ func TestRedriveLowersTheFloor(t *testing.T) {
 	o := newOutbox(t)
 	late := newRow("late")
 	late.Group = 2
-	check(t, o.NoTx().Append(t.Context(), []ferry.Row{late}))
+	testkit.Must(t, o.NoTx().Append(t.Context(), []ferry.Row{late}))
 	dead := o.bury(o.expect("late")...)
 	o.press()
 	if o.floor() <= int(dead[0]) {
@@ -171,7 +171,7 @@ func TestHeartbeatFindsEventsUnderTheFloor(t *testing.T) {
 	o.add(o.NoTx(), "late")
 	o.expect()
 	_, err := o.Lease(t.Context(), ferry.Lease{Relay: "r", TTL: time.Hour})
-	check(t, err)
+	testkit.Must(t, err)
 	o.expectLate()
 }
 

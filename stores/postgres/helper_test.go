@@ -19,23 +19,16 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func connect(t testing.TB, url string, tweaks ...func(*pgxpool.Config)) *pgxpool.Pool {
 	t.Helper()
 	cfg, err := pgxpool.ParseConfig(url)
-	check(t, err)
+	testkit.Must(t, err)
 	cfg.MaxConns = 8
 	for _, tweak := range tweaks {
 		tweak(cfg)
 	}
 	db, err := pgxpool.NewWithConfig(context.Background(), cfg)
-	check(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(db.Close)
 	return db
 }
@@ -60,19 +53,19 @@ var queryModes = []pgx.QueryExecMode{
 func run(t testing.TB, db *pgxpool.Pool, sql string, args ...any) {
 	t.Helper()
 	_, err := db.Exec(context.Background(), sql, args...)
-	check(t, err)
+	testkit.Must(t, err)
 }
 
 func ask[T any](t testing.TB, db *pgxpool.Pool, sql string, args ...any) (answer T) {
 	t.Helper()
-	check(t, db.QueryRow(context.Background(), sql, args...).Scan(&answer))
+	testkit.Must(t, db.QueryRow(context.Background(), sql, args...).Scan(&answer))
 	return answer
 }
 
 func begin(t testing.TB, db *pgxpool.Pool) pgx.Tx {
 	t.Helper()
 	tx, err := db.Begin(t.Context())
-	check(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = tx.Rollback(context.Background()) })
 	return tx
 }
@@ -91,7 +84,7 @@ func newDatabase(t testing.TB) string {
 	run(t, admin, "CREATE DATABASE "+name)
 	t.Cleanup(func() { run(t, admin, "DROP DATABASE "+name+" WITH (FORCE)") })
 	u, err := url.Parse(testkit.PostgresURL(t))
-	check(t, err)
+	testkit.Must(t, err)
 	u.Path = name
 	return u.String()
 }
@@ -135,14 +128,14 @@ func create(t testing.TB, db *pgxpool.Pool, cfg postgres.Config) outbox {
 	if cfg.Schema == "" {
 		cfg.Schema = newSchema(t, db, "")
 	}
-	check(t, postgres.Migrate(t.Context(), db, name, cfg))
+	testkit.Must(t, postgres.Migrate(t.Context(), db, name, cfg))
 	return open(t, db, cfg)
 }
 
 func open(t testing.TB, db *pgxpool.Pool, cfg postgres.Config) outbox {
 	t.Helper()
 	store, err := postgres.Open(t.Context(), db, name, cfg)
-	check(t, err)
+	testkit.Must(t, err)
 	return outbox{store, t, db, cfg}
 }
 
@@ -160,7 +153,7 @@ func (o outbox) add(to ferry.Appender, ids ...string) {
 	for _, id := range ids {
 		rows = append(rows, newRow(id))
 	}
-	check(o.t, to.Append(o.t.Context(), rows))
+	testkit.Must(o.t, to.Append(o.t.Context(), rows))
 }
 
 // fill adds n events to lane 0 quickly, each in a group of its own.
@@ -176,13 +169,13 @@ var heldCause = ferry.Cause{Kind: ferry.KindHeld, Reason: "behind", At: time.Uni
 func (o outbox) claim(c ferry.Claim) ferry.Claimed {
 	o.t.Helper()
 	batch, err := o.Load(o.t.Context(), c.Lane)
-	check(o.t, err)
+	testkit.Must(o.t, err)
 	c.Prev, c.Token, c.Hold = batch.Token, rand.Text(), heldCause
 	if c.MaxBytes == 0 {
 		c.MaxBytes = 1 << 30
 	}
 	claimed, err := o.Claim(o.t.Context(), c)
-	check(o.t, err)
+	testkit.Must(o.t, err)
 	return claimed
 }
 
@@ -246,13 +239,13 @@ func (o outbox) tour() {
 		o.t.Fatalf("claimed %+v, want two held and one row", got)
 	}
 	leases, err := o.Lease(ctx, ferry.Lease{Relay: "r", TTL: time.Hour})
-	check(o.t, err)
+	testkit.Must(o.t, err)
 	ready, err := o.Ready(ctx)
-	check(o.t, err)
+	testkit.Must(o.t, err)
 	stats, err := o.Stats(ctx)
-	check(o.t, err)
+	testkit.Must(o.t, err)
 	letters, err := o.Letters(ctx, ferry.LetterQuery{Limit: 10})
-	check(o.t, err)
+	testkit.Must(o.t, err)
 	if got := fmt.Sprint(len(leases), ready, stats[0].Pending, stats[0].Dead, stats[0].Held, len(letters)); got != "1 [0] 1 1 2 3" {
 		o.t.Fatalf("leases, ready, pending, dead, held and letters are %s", got)
 	}
@@ -267,7 +260,7 @@ func (o outbox) tour() {
 func (o outbox) expectFinding(name string, severity ferry.Severity, mention string) ferry.Finding {
 	o.t.Helper()
 	findings, err := o.Diagnose(o.t.Context(), o.Meta())
-	check(o.t, err)
+	testkit.Must(o.t, err)
 	for _, f := range findings {
 		if f.Check == name && f.Severity == severity && strings.Contains(f.Detail, mention) && (f.Remedy == "") == (severity == ferry.SeverityOK) {
 			return f
@@ -279,8 +272,8 @@ func (o outbox) expectFinding(name string, severity ferry.Severity, mention stri
 
 func newInbox(t testing.TB, db *pgxpool.Pool, cfg postgres.InboxConfig) *postgres.Inbox {
 	t.Helper()
-	check(t, postgres.MigrateInbox(t.Context(), db, name, cfg))
+	testkit.Must(t, postgres.MigrateInbox(t.Context(), db, name, cfg))
 	inbox, err := postgres.OpenInbox(t.Context(), db, name, cfg)
-	check(t, err)
+	testkit.Must(t, err)
 	return inbox
 }

@@ -34,7 +34,7 @@ func TestInboxTakesIDsUpToItsLimit(t *testing.T) {
 	}
 	for _, id := range []string{"", longest + "x", "a\x00", "\xff"} {
 		_, err := inbox.Once(t.Context(), id, doNothing)
-		wantError(t, err, ferry.ErrInvalid, "1024 bytes")
+		testkit.WantError(t, err, ferry.ErrInvalid, "1024 bytes")
 	}
 }
 
@@ -45,7 +45,7 @@ func TestInboxRecordsNothingForABrokenHandler(t *testing.T) {
 		_, _ = tx.Exec(ctx, "SELECT 1/0")
 		return nil
 	})
-	wantError(t, err, pgx.ErrTxCommitRollback, "commit")
+	testkit.WantError(t, err, pgx.ErrTxCommitRollback, "commit")
 
 	func() {
 		defer func() { _ = recover() }()
@@ -66,7 +66,7 @@ func TestPurgeGoesOnPastOneTransaction(t *testing.T) {
 		t.Errorf("purged %d: %v", n, err)
 	}
 	_, err := inbox.Purge(t.Context(), -time.Second)
-	wantError(t, err, ferry.ErrInvalid, "negative")
+	testkit.WantError(t, err, ferry.ErrInvalid, "negative")
 }
 
 func TestMissingAndNewerInboxesAreRefused(t *testing.T) {
@@ -74,14 +74,14 @@ func TestMissingAndNewerInboxesAreRefused(t *testing.T) {
 	o := newOutbox(t)
 	cfg := postgres.InboxConfig{Schema: o.cfg.Schema}
 	_, err := postgres.OpenInbox(t.Context(), o.db, name, cfg)
-	wantError(t, err, ferry.ErrNotMigrated, "run MigrateInbox")
+	testkit.WantError(t, err, ferry.ErrNotMigrated, "run MigrateInbox")
 	_, err = postgres.OpenInbox(t.Context(), o.db, name, postgres.InboxConfig{Isolation: "serializable; SELECT"})
-	wantError(t, err, ferry.ErrInvalid, "isolation")
-	wantError(t, postgres.MigrateInbox(t.Context(), o.db, strings.ToUpper(testkit.Name(t)), cfg), ferry.ErrInvalid, "name")
+	testkit.WantError(t, err, ferry.ErrInvalid, "isolation")
+	testkit.WantError(t, postgres.MigrateInbox(t.Context(), o.db, strings.ToUpper(testkit.Name(t)), cfg), ferry.ErrInvalid, "name")
 
 	inboxBeside(o)
 	run(t, o.db, "UPDATE "+o.table("inbox_format")+" SET version = 2")
 	_, err = postgres.OpenInbox(t.Context(), o.db, name, cfg)
-	wantError(t, err, ferry.ErrNewerFormat, "upgrade")
-	wantError(t, postgres.MigrateInbox(t.Context(), o.db, name, cfg), ferry.ErrNewerFormat, "upgrade")
+	testkit.WantError(t, err, ferry.ErrNewerFormat, "upgrade")
+	testkit.WantError(t, postgres.MigrateInbox(t.Context(), o.db, name, cfg), ferry.ErrNewerFormat, "upgrade")
 }

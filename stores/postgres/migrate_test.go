@@ -25,7 +25,7 @@ func TestAnySchemaNameWorks(t *testing.T) {
 				db := connect(t, testkit.PostgresURL(t), queryMode(mode))
 				o := create(t, db, postgres.Config{Schema: newSchema(t, db, suffix), Lanes: 1, Migrations: typedFiles})
 				o.tour()
-				check(t, o.NoTx().Append(t.Context(), []ferry.Row{typedRow("a", `{"order_id":"o"}`)}))
+				testkit.Must(t, o.NoTx().Append(t.Context(), []ferry.Row{typedRow("a", `{"order_id":"o"}`)}))
 				o.redrive(o.bury(o.expect("a")...)...)
 				o.expectColumns("order_id", "o")
 			})
@@ -40,10 +40,10 @@ func TestOutboxesAndInboxesShareASchema(t *testing.T) {
 	names := []string{"a", "a_events", "a_inbox", "a-b", "select", "outbox", "outbox_events", strings.Repeat("z", 40)}
 	var all []outbox
 	for _, name := range names {
-		check(t, postgres.Migrate(t.Context(), db, name, cfg))
-		check(t, postgres.MigrateInbox(t.Context(), db, name, postgres.InboxConfig{Schema: cfg.Schema}))
+		testkit.Must(t, postgres.Migrate(t.Context(), db, name, cfg))
+		testkit.Must(t, postgres.MigrateInbox(t.Context(), db, name, postgres.InboxConfig{Schema: cfg.Schema}))
 		store, err := postgres.Open(t.Context(), db, name, cfg)
-		check(t, err)
+		testkit.Must(t, err)
 		o := outbox{store, t, db, cfg}
 		o.add(o.NoTx(), name)
 		all = append(all, o)
@@ -64,16 +64,16 @@ func TestEmptySchemaFollowsTheSearchPath(t *testing.T) {
 	first := newSchema(t, o.db, "")
 	run(t, o.db, "CREATE SCHEMA "+first)
 	db := connect(t, testkit.PostgresURL(t), setting("search_path", first+","+o.cfg.Schema))
-	check(t, postgres.Migrate(t.Context(), db, name, postgres.Config{}))
+	testkit.Must(t, postgres.Migrate(t.Context(), db, name, postgres.Config{}))
 	if found := open(t, db, postgres.Config{}).Meta(); found != o.Meta() {
 		t.Errorf("found %v, want the outbox further down the path, %v", found, o.Meta())
 	}
-	check(t, postgres.Migrate(t.Context(), db, "other", postgres.Config{}))
+	testkit.Must(t, postgres.Migrate(t.Context(), db, "other", postgres.Config{}))
 	_, err := postgres.Open(t.Context(), o.db, "other", postgres.Config{Schema: first})
-	check(t, err)
+	testkit.Must(t, err)
 
 	db = connect(t, testkit.PostgresURL(t), setting("search_path", testkit.Name(t)))
-	wantError(t, postgres.Migrate(t.Context(), db, name, postgres.Config{}), ferry.ErrInvalid, "search_path")
+	testkit.WantError(t, postgres.Migrate(t.Context(), db, name, postgres.Config{}), ferry.ErrInvalid, "search_path")
 }
 
 func TestConcurrentMigrationsMakeOneOutbox(t *testing.T) {
@@ -84,7 +84,7 @@ func TestConcurrentMigrationsMakeOneOutbox(t *testing.T) {
 	// An uncommitted schema of the same name stops all of them after they have found nothing.
 	gate := begin(t, db)
 	_, err := gate.Exec(t.Context(), "CREATE SCHEMA shared")
-	check(t, err)
+	testkit.Must(t, err)
 	var wg sync.WaitGroup
 	for i := range 8 {
 		wg.Go(func() {
@@ -102,7 +102,7 @@ func TestConcurrentMigrationsMakeOneOutbox(t *testing.T) {
 	testkit.Eventually(t, "all migrations wait", func() bool {
 		return ask[int](t, db, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") == 8
 	})
-	check(t, gate.Rollback(t.Context()))
+	testkit.Must(t, gate.Rollback(t.Context()))
 	wg.Wait()
 	open(t, db, cfg).tour()
 }
@@ -112,9 +112,9 @@ func TestPrintedMigrationsWorkInPsql(t *testing.T) {
 	db := connect(t, testkit.PostgresURL(t))
 	cfg := postgres.Config{Schema: newSchema(t, db, ` :x \q`), Lanes: 3, Migrations: typedFiles}
 	own, err := postgres.Migrations(name, cfg)
-	check(t, err)
+	testkit.Must(t, err)
 	inbox, err := postgres.InboxMigrations(name, postgres.InboxConfig{Schema: cfg.Schema})
-	check(t, err)
+	testkit.Must(t, err)
 	var names []string
 	for _, m := range append(own, inbox...) {
 		psql(t, testkit.PostgresURL(t), m.SQL)
@@ -158,26 +158,26 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		{"theirs", postgres.Config{Schema: o.cfg.Schema}, "not Ferry's"},
 	} {
 		for _, err := range entryPoints(t.Context(), o.db, c.name, c.cfg) {
-			wantError(t, err, ferry.ErrInvalid, c.mention)
+			testkit.WantError(t, err, ferry.ErrInvalid, c.mention)
 		}
 	}
 	for _, err := range entryPoints(t.Context(), nil, name, postgres.Config{}) {
-		wantError(t, err, ferry.ErrInvalid, "pool")
+		testkit.WantError(t, err, ferry.ErrInvalid, "pool")
 	}
-	wantError(t, postgres.Migrate(t.Context(), o.db, "taken", o.cfg), nil, "a name is taken")
+	testkit.WantError(t, postgres.Migrate(t.Context(), o.db, "taken", o.cfg), nil, "a name is taken")
 }
 
 func TestMissingAndNewerTablesAreRefused(t *testing.T) {
 	t.Parallel()
 	o := newOutbox(t)
 	_, err := postgres.Open(t.Context(), o.db, "other", o.cfg)
-	wantError(t, err, ferry.ErrNotMigrated, "run Migrate")
+	testkit.WantError(t, err, ferry.ErrNotMigrated, "run Migrate")
 	lease := ferry.Lease{Relay: "r", TTL: 1e12}
 
 	run(t, o.db, "UPDATE "+o.table("meta")+" SET version = 2")
 	_, err = o.Lease(t.Context(), lease)
 	for _, err := range append(entryPoints(t.Context(), o.db, name, o.cfg), err) {
-		wantError(t, err, ferry.ErrNewerFormat, "upgrade Ferry")
+		testkit.WantError(t, err, ferry.ErrNewerFormat, "upgrade Ferry")
 	}
 	o.expectFinding("format", ferry.SeverityProblem, "format 2")
 
@@ -185,7 +185,7 @@ func TestMissingAndNewerTablesAreRefused(t *testing.T) {
 	_, leaseErr := o.Lease(t.Context(), lease)
 	_, claimErr := o.Claim(t.Context(), ferry.Claim{Token: "t"})
 	for _, err := range []error{leaseErr, claimErr, o.NoTx().Append(t.Context(), []ferry.Row{newRow("a")})} {
-		wantError(t, err, ferry.ErrNotMigrated, name)
+		testkit.WantError(t, err, ferry.ErrNotMigrated, name)
 	}
 	o.expectFinding("format", ferry.SeverityProblem, "no tables")
 }
@@ -194,7 +194,7 @@ func TestConnectionErrorsHideThePassword(t *testing.T) {
 	t.Parallel()
 	const password = "open-sesame"
 	hangUp, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	testkit.Must(t, err)
 	defer hangUp.Close()
 	go func() {
 		for conn, err := hangUp.Accept(); err == nil; conn, err = hangUp.Accept() {
@@ -205,7 +205,7 @@ func TestConnectionErrorsHideThePassword(t *testing.T) {
 	db := connect(t, u.String())
 	_, err = postgres.OpenInbox(t.Context(), db, name, postgres.InboxConfig{})
 	for _, err := range append(entryPoints(t.Context(), db, name, postgres.Config{}), err) {
-		wantError(t, err, nil, u.Host)
+		testkit.WantError(t, err, nil, u.Host)
 		if strings.Contains(fmt.Sprintf("%v %+v", err, err), password) {
 			t.Errorf("the password is in %v", err)
 		}

@@ -13,16 +13,10 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
-// watch counts wake-ups until the test ends. The channel gets Watch's result.
-func (o outbox) watch() (*atomic.Int64, <-chan error) {
+// watch counts wake-ups until the test ends.
+func (o outbox) watch() (*atomic.Int64, *testkit.Task) {
 	var wakes atomic.Int64
-	result, done := make(chan error, 1), make(chan struct{})
-	go func() {
-		defer close(done)
-		result <- o.Watch(o.t.Context(), func() { wakes.Add(1) })
-	}()
-	o.t.Cleanup(func() { <-done })
-	return &wakes, result
+	return &wakes, testkit.Go(o.t, func(ctx context.Context) error { return o.Watch(ctx, func() { wakes.Add(1) }) })
 }
 
 // listener is the FROM clause that finds the outbox's listening connection.
@@ -66,10 +60,10 @@ func TestWatchReportsALostConnectionAndStartsAgain(t *testing.T) {
 	t.Parallel()
 	o := newOutbox(t, poolSize(1))
 	for range 2 {
-		wakes, result := o.watch()
+		wakes, watch := o.watch()
 		testkit.Eventually(t, "the watcher listens", func() bool { return wakes.Load() == 1 })
 		run(t, o.db, "SELECT pg_terminate_backend(pid)"+o.listener())
-		wantError(t, <-result, nil, "listen")
+		testkit.WantError(t, watch.Wait(), nil, "listen")
 	}
 }
 
@@ -82,7 +76,7 @@ func TestStoppedWatchLeavesNoConnection(t *testing.T) {
 		listeners = ask[int](t, o.db, "SELECT count(*)"+o.listener())
 		stop()
 	})
-	wantError(t, err, context.Canceled, "")
+	testkit.WantError(t, err, context.Canceled)
 	if listeners != 1 {
 		t.Errorf("%d connections listened", listeners)
 	}
@@ -102,9 +96,9 @@ func TestRelayDeliversAnEventThatWokeNobody(t *testing.T) {
 	silent := open(t, o.db, postgres.Config{Schema: o.cfg.Schema, NoNotify: true})
 	row := newRow("unannounced")
 	row.Topic = testkit.Topic(t, brokers, 1)
-	check(t, pgx.BeginFunc(t.Context(), o.db, func(tx pgx.Tx) error { return silent.Tx(tx).Append(t.Context(), []ferry.Row{row}) }))
+	testkit.Must(t, pgx.BeginFunc(t.Context(), o.db, func(tx pgx.Tx) error { return silent.Tx(tx).Append(t.Context(), []ferry.Row{row}) }))
 	o.awaitEmpty()
-	if got := readAll(t, brokers, row.Topic); len(got) != 1 || string(got[0].Value) != row.ID {
+	if got := testkit.ReadCommitted(t, brokers, row.Topic); len(got) != 1 || string(got[0].Value) != row.ID {
 		t.Errorf("Kafka has %v", valuesByKey(got))
 	}
 }

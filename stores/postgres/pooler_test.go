@@ -49,7 +49,7 @@ func TestEveryQueryModeWorksBehindPgBouncer(t *testing.T) {
 				_, err := inbox.Once(t.Context(), id, func(ctx context.Context, tx pgx.Tx) error {
 					return o.Tx(tx).Append(ctx, []ferry.Row{typedRow(id, `{"order_id":"o"}`)})
 				})
-				check(t, err)
+				testkit.Must(t, err)
 			}
 			o.expect("a", "b")
 		})
@@ -77,7 +77,7 @@ func shareLanesBehindPgBouncer(t *testing.T, mode pgx.QueryExecMode, transaction
 
 	want, n := map[string][]string{}, 0
 	write := func() {
-		check(t, pgx.BeginFunc(t.Context(), o.db, func(tx pgx.Tx) error {
+		testkit.Must(t, pgx.BeginFunc(t.Context(), o.db, func(tx pgx.Tx) error {
 			var values []int
 			for range keys {
 				values, want[key(n)] = append(values, n), append(want[key(n)], strconv.Itoa(n))
@@ -102,7 +102,7 @@ func shareLanesBehindPgBouncer(t *testing.T, mode pgx.QueryExecMode, transaction
 	}
 	testkit.Eventually(t, "each relay has a lane", func() bool {
 		var owners []string
-		for _, lane := range o.status().Lanes {
+		for _, lane := range testkit.Status(o.t, o.Store).Lanes {
 			owners = append(owners, lane.Owner)
 		}
 		slices.Sort(owners)
@@ -115,7 +115,7 @@ func shareLanesBehindPgBouncer(t *testing.T, mode pgx.QueryExecMode, transaction
 	for _, stop := range stops {
 		stop()
 	}
-	if got := valuesByKey(readAll(t, brokers, topic)); !reflect.DeepEqual(got, want) {
+	if got := valuesByKey(testkit.ReadCommitted(t, brokers, topic)); !reflect.DeepEqual(got, want) {
 		t.Errorf("Kafka has\n%v\nwant\n%v", got, want)
 	}
 }

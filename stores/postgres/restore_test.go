@@ -18,7 +18,7 @@ func restoreInto(t *testing.T, url string) (original, restored outbox) {
 	o := create(t, connect(t, testkit.PostgresURL(t)), postgres.Config{Lanes: 1, Migrations: typedFiles})
 	dead := typedRow("dead", `{"order_id":"o"}`)
 	dead.Group = 2
-	check(t, o.NoTx().Append(t.Context(), []ferry.Row{dead}))
+	testkit.Must(t, o.NoTx().Append(t.Context(), []ferry.Row{dead}))
 	letters := o.bury(o.expect("dead")...)
 	o.press()
 	uncommitted := begin(t, o.db)
@@ -29,7 +29,7 @@ func restoreInto(t *testing.T, url string) (original, restored outbox) {
 	o.add(o.NoTx(), "pending")
 
 	psql(t, url, tool(t, "", "pg_dump", "--no-owner", "--schema="+o.cfg.Schema, testkit.PostgresURL(t)))
-	check(t, uncommitted.Rollback(t.Context()))
+	testkit.Must(t, uncommitted.Rollback(t.Context()))
 	restored = create(t, connect(t, url), o.cfg)
 	restored.add(restored.NoTx(), "new")
 	restored.redrive(letters...)
@@ -56,13 +56,13 @@ func TestResetIDPartsACloneFromItsOriginal(t *testing.T) {
 		t.Fatalf("the clone is %v and the original %v", clone.Meta(), original.Meta())
 	}
 	clone.add(clone.NoTx(), "kept")
-	check(t, postgres.ResetID(t.Context(), clone.db, name, clone.cfg))
+	testkit.Must(t, postgres.ResetID(t.Context(), clone.db, name, clone.cfg))
 
 	_, err := clone.Lease(t.Context(), ferry.Lease{Relay: "stale", TTL: time.Hour})
-	wantError(t, err, nil, "id has changed")
+	testkit.WantError(t, err, nil, "id has changed")
 	clone = open(t, clone.db, clone.cfg)
-	if clone.Meta().ID == original.Meta().ID || len(clone.status().Relays) != 0 {
-		t.Errorf("after the reset the clone is %+v", clone.status())
+	if clone.Meta().ID == original.Meta().ID || len(testkit.Status(clone.t, clone.Store).Relays) != 0 {
+		t.Errorf("after the reset the clone is %+v", testkit.Status(clone.t, clone.Store))
 	}
 	clone.expectFinding("clone", ferry.SeverityOK, "")
 	original.expectFinding("clone", ferry.SeverityOK, "")
@@ -74,24 +74,24 @@ func TestFormat1IsOpenedAndDelivered(t *testing.T) {
 	t.Parallel()
 	url := newDatabase(t)
 	dump, err := os.ReadFile("testdata/format1.sql")
-	check(t, err)
+	testkit.Must(t, err)
 	run(t, connect(t, url), string(dump))
 	o := create(t, connect(t, url), postgres.Config{Schema: "public", Migrations: files("0001_columns.sql", "")})
-	if s := o.status(); s.Pending != 5 || s.Dead != 1 || s.Held != 1 {
+	if s := testkit.Status(o.t, o.Store); s.Pending != 5 || s.Dead != 1 || s.Held != 1 {
 		t.Fatalf("the fixture has %+v", s.LaneStats)
 	}
 
 	// The outbox's id is fixed, so it gets a broker of its own.
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"))
-	check(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(cluster.Close)
 	o.startRelay(cluster.ListenAddrs(), true, ferry.RelayConfig{})
 	o.awaitEmpty()
 	_, err = ferry.Redrive(t.Context(), o.Store, ferry.Selection{All: true})
-	check(t, err)
-	testkit.Eventually(t, "the outbox is empty", func() bool { return o.status().LaneStats == ferry.LaneStats{} })
+	testkit.Must(t, err)
+	testkit.Eventually(t, "the outbox is empty", func() bool { return testkit.Status(o.t, o.Store).LaneStats == ferry.LaneStats{} })
 
-	records := readAll(t, cluster.ListenAddrs(), "orders")
+	records := testkit.ReadCommitted(t, cluster.ListenAddrs(), "orders")
 	want := map[string][]string{"a": {"dead", "held"}, "b": {"open 1", "open 2", "pending", ""}, "": {"\x00\xff"}}
 	if got := valuesByKey(records); !reflect.DeepEqual(got, want) {
 		t.Errorf("Kafka has %q, want %q", got, want)

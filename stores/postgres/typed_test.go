@@ -53,9 +53,9 @@ func TestColumnsAreFilledAndSurviveLetters(t *testing.T) {
 	)
 	eachDriver(t, postgres.Config{Lanes: 1, Migrations: typedFiles}, func(t *testing.T, o outbox, begin func() transaction) {
 		tx := begin()
-		check(t, tx.Append(t.Context(), []ferry.Row{typedRow("a", fields)}))
-		check(t, tx.Append(t.Context(), []ferry.Row{newRow("b"), typedRow("c", fields), typedRow("d", `{"total":1}`)}))
-		check(t, tx.commit())
+		testkit.Must(t, tx.Append(t.Context(), []ferry.Row{typedRow("a", fields)}))
+		testkit.Must(t, tx.Append(t.Context(), []ferry.Row{newRow("b"), typedRow("c", fields), typedRow("d", `{"total":1}`)}))
+		testkit.Must(t, tx.commit())
 		want := []string{"a" + stored, "b", "c" + stored, "d 1"}
 		o.expectColumns(columns, want...)
 
@@ -73,7 +73,7 @@ func TestColumnsAreFilledAndSurviveLetters(t *testing.T) {
 func TestRedriveOutlivesAChangeOfColumns(t *testing.T) {
 	t.Parallel()
 	o := newTypedOutbox(t, typedFiles)
-	check(t, o.NoTx().Append(t.Context(), []ferry.Row{
+	testkit.Must(t, o.NoTx().Append(t.Context(), []ferry.Row{
 		typedRow("a", `{"order_id":"1","total":1}`), typedRow("b", `{"order_id":"x"}`),
 		typedRow("c", `{"order_id":"-3"}`), typedRow("d", `{"order_id":"4"}`),
 	}))
@@ -84,7 +84,7 @@ func TestRedriveOutlivesAChangeOfColumns(t *testing.T) {
 	maps.Copy(next, typedFiles)
 	cfg := postgres.Config{Schema: o.cfg.Schema, Migrations: next}
 	_, err := postgres.Open(t.Context(), o.db, name, cfg)
-	wantError(t, err, ferry.ErrNotMigrated, "1 of the 2")
+	testkit.WantError(t, err, ferry.ErrNotMigrated, "1 of the 2")
 	o = create(t, o.db, cfg)
 	create(t, o.db, postgres.Config{Schema: o.cfg.Schema, Migrations: typedFiles}) // an older replica still starts
 
@@ -96,7 +96,7 @@ func TestRedriveOutlivesAChangeOfColumns(t *testing.T) {
 func TestColumnsMayHaveTheNamesThatFerrysSQLUses(t *testing.T) {
 	t.Parallel()
 	migrations, err := postgres.Migrations(name, postgres.Config{})
-	check(t, err)
+	testkit.Must(t, err)
 	words := map[string]bool{"f": true, "r": true, "grp": true}
 	for _, word := range strings.FieldsFunc(migrations[0].SQL, func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') }) {
 		words[word] = !strings.HasPrefix(word, "ferry_")
@@ -115,8 +115,8 @@ func TestColumnsMayHaveTheNamesThatFerrysSQLUses(t *testing.T) {
 
 	row := newRow("typed")
 	row.Fields = ferry.Fields{Names: names, JSON: []byte(`{"n":true}`)}
-	check(t, o.NoTx().Append(t.Context(), []ferry.Row{row}))
-	check(t, o.NoTx().Append(t.Context(), []ferry.Row{row, row}))
+	testkit.Must(t, o.NoTx().Append(t.Context(), []ferry.Row{row}))
+	testkit.Must(t, o.NoTx().Append(t.Context(), []ferry.Row{row, row}))
 	o.redrive(o.bury(o.expect("typed", "typed", "typed")...)...)
 	o.expectColumns("n", "t", "t", "t")
 	o.expectFinding("sequence", ferry.SeverityOK, "")
@@ -127,12 +127,12 @@ func TestFailedMigrationLeavesNothing(t *testing.T) {
 	db := connect(t, testkit.PostgresURL(t), poolSize(1))
 	path := ask[string](t, db, "SHOW search_path")
 	cfg := postgres.Config{Schema: newSchema(t, db, ""), Migrations: files("0001_typo.sql", "ALTER TABLE nowhere ADD a int")}
-	wantError(t, postgres.Migrate(t.Context(), db, name, cfg), nil, "typo")
+	testkit.WantError(t, postgres.Migrate(t.Context(), db, name, cfg), nil, "typo")
 	if ask[bool](t, db, "SELECT to_regnamespace($1) IS NOT NULL", cfg.Schema) {
 		t.Error("the schema was left behind")
 	}
 	cfg.Migrations = typedFiles
-	check(t, postgres.Migrate(t.Context(), db, name, cfg))
+	testkit.Must(t, postgres.Migrate(t.Context(), db, name, cfg))
 	if now := ask[string](t, db, "SHOW search_path"); now != path {
 		t.Errorf("the connection's search_path went from %s to %s", path, now)
 	}

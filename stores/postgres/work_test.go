@@ -47,7 +47,7 @@ const (
 func (o outbox) step() {
 	o.t.Helper()
 	_, err := o.Ready(o.t.Context())
-	check(o.t, err)
+	testkit.Must(o.t, err)
 	if n := len(o.claim(ferry.Claim{Landed: true, MaxRows: 10}).Rows); n != 10 {
 		o.t.Fatalf("claimed %d events, want 10", n)
 	}
@@ -99,7 +99,7 @@ func passUnderOldSnapshot(t *testing.T, events int) {
 	o := newMeteredOutbox(t)
 	old := begin(t, connect(t, testkit.PostgresURL(t), setting("default_transaction_isolation", "repeatable read")))
 	_, err := old.Exec(t.Context(), "SELECT")
-	check(t, err)
+	testkit.Must(t, err)
 	for range events / 10_000 {
 		o.fill(10_000)
 		if n := o.drain(); n != 10_000 {
@@ -119,13 +119,13 @@ func TestIdleRelayWritesOnlyItsLease(t *testing.T) {
 	o := newMeteredOutbox(t)
 	idle := func() {
 		_, err := o.Lease(t.Context(), ferry.Lease{Relay: "r", TTL: time.Hour})
-		check(t, err)
+		testkit.Must(t, err)
 		_, err = o.Ready(t.Context())
-		check(t, err)
+		testkit.Must(t, err)
 		_, err = o.Letters(t.Context(), ferry.LetterQuery{Limit: 1})
-		check(t, err)
+		testkit.Must(t, err)
 		_, err = o.Stats(t.Context())
-		check(t, err)
+		testkit.Must(t, err)
 	}
 	busy := o.meter(written, o.press)
 	if n := o.meter(written, idle); n != 0 || busy == 0 {
@@ -138,7 +138,7 @@ func TestUnrelatedTransactionHoldsNothingBack(t *testing.T) {
 	o := newOutbox(t, setting("lock_timeout", "60s"))
 	run(t, o.db, "CREATE TABLE "+o.table("unrelated")+" (a int)")
 	_, err := begin(t, o.db).Exec(t.Context(), "INSERT INTO "+o.table("unrelated")+" VALUES (1)")
-	check(t, err)
+	testkit.Must(t, err)
 	o.press()
 	if floor := o.floor(); floor != 3 {
 		t.Errorf("the floor is at %d after 3 events", floor)
@@ -163,7 +163,7 @@ func TestWritersShareTheirOnlyLocks(t *testing.T) {
 		t.Errorf("a writer holds %s", locks)
 	}
 	for _, tx := range writers {
-		check(t, tx.Commit(t.Context()))
+		testkit.Must(t, tx.Commit(t.Context()))
 	}
 	if n := o.drain(); n != len(writers) {
 		t.Errorf("drained %d of %d events", n, len(writers))

@@ -7,6 +7,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
@@ -15,11 +16,11 @@ func TestEnqueueJoinsMultiExec(t *testing.T) {
 	everywhere(t, func(t *testing.T, db driver.UniversalClient) {
 		store, key := newOutbox(t, db)
 		pipe := db.TxPipeline()
-		check(t, deposit(t.Context(), store, pipe, key, "discarded"))
+		testkit.Must(t, deposit(t.Context(), store, pipe, key, "discarded"))
 		storetest.WantNext(t, store)
 		pipe.Discard()
 
-		check(t, commitDeposit(t, db, store, key, "a"))
+		testkit.Must(t, commitDeposit(t, db, store, key, "a"))
 		wantValue(t, db, key, "1")
 		storetest.WantNext(t, store, "a")
 	})
@@ -30,13 +31,13 @@ func TestEnqueueSharesTheFateOfWatch(t *testing.T) {
 		ctx := t.Context()
 		store, key := newOutbox(t, db)
 		err := db.Watch(ctx, func(tx *driver.Tx) error {
-			check(t, db.Set(ctx, key, 10, 0).Err())
+			testkit.Must(t, db.Set(ctx, key, 10, 0).Err())
 			return commitDeposit(t, tx, store, key, "lost-the-race")
 		}, key)
-		storetest.WantError(t, err, driver.TxFailedErr, "")
+		testkit.WantError(t, err, driver.TxFailedErr)
 
 		// Neither other writers nor a relay disturb a watch.
-		check(t, db.Watch(ctx, func(tx *driver.Tx) error {
+		testkit.Must(t, db.Watch(ctx, func(tx *driver.Tx) error {
 			storetest.Add(t, store, "other")
 			storetest.WantNext(t, store, "other")
 			return commitDeposit(t, tx, store, key, "a")
@@ -50,14 +51,14 @@ func TestEnqueueOutsideMultiIsRefused(t *testing.T) {
 	everywhere(t, func(t *testing.T, db driver.UniversalClient) {
 		store, key := newOutbox(t, db)
 		refused := func(pipe driver.Pipeliner) error {
-			storetest.WantError(t, store.Tx(pipe).Append(t.Context(), storetest.Rows("a")), ferry.ErrInvalid, "TxPipeline")
+			testkit.WantError(t, store.Tx(pipe).Append(t.Context(), storetest.Rows("a")), ferry.ErrInvalid, "TxPipeline")
 			return nil
 		}
-		check(t, refused(nil))
-		check(t, refused((*driver.Pipeline)(nil)))
+		testkit.Must(t, refused(nil))
+		testkit.Must(t, refused((*driver.Pipeline)(nil)))
 		_, err := db.Pipelined(t.Context(), refused)
-		check(t, err)
-		check(t, db.Watch(t.Context(), func(tx *driver.Tx) error {
+		testkit.Must(t, err)
+		testkit.Must(t, db.Watch(t.Context(), func(tx *driver.Tx) error {
 			_, err := tx.Pipelined(t.Context(), refused)
 			return err
 		}, key))
@@ -68,16 +69,16 @@ func TestEnqueueOutsideMultiIsRefused(t *testing.T) {
 func TestFailedCommandDoesNotUndoTheEvent(t *testing.T) {
 	db := single(t)
 	store, key := newOutbox(t, db)
-	check(t, db.Set(t.Context(), key, "text", 0).Err())
-	storetest.WantError(t, commitDeposit(t, db, store, key, "a"), nil, "not an integer")
+	testkit.Must(t, db.Set(t.Context(), key, "text", 0).Err())
+	testkit.WantError(t, commitDeposit(t, db, store, key, "a"), nil, "not an integer")
 	storetest.WantNext(t, store, "a")
 }
 
 func TestEnqueueNeedsNoScript(t *testing.T) {
 	_, db, store := private(t)
 	storetest.WantNext(t, store)
-	check(t, db.ScriptFlush(t.Context()).Err())
-	check(t, commitDeposit(t, db, store, "balance", "a"))
+	testkit.Must(t, db.ScriptFlush(t.Context()).Err())
+	testkit.Must(t, commitDeposit(t, db, store, "balance", "a"))
 	wantValue(t, db, "balance", "1")
 	storetest.WantNext(t, store, "a")
 }
@@ -91,12 +92,12 @@ func TestClusterRefusesAKeyOfAnotherSlot(t *testing.T) {
 	store := create(t, db, "orders", redis.Config{Lanes: 1, HashTag: tag})
 	near, far := "account:{"+tag+"}", "account:{"+other+"}"
 
-	storetest.WantError(t, commitDeposit(t, db, store, far, "far"), driver.ErrCrossSlot, "same slot")
+	testkit.WantError(t, commitDeposit(t, db, store, far, "far"), driver.ErrCrossSlot, "same slot")
 	err := db.Watch(t.Context(), func(tx *driver.Tx) error { return commitDeposit(t, tx, store, far, "watched") }, far)
 	if !driver.IsExecAbortError(err) && !driver.HasErrorPrefix(err, "CROSSSLOT") {
 		t.Fatalf("under Watch, got %v; want the server's refusal", err)
 	}
-	check(t, commitDeposit(t, db, store, near, "near"))
+	testkit.Must(t, commitDeposit(t, db, store, near, "near"))
 	wantValue(t, db, far, "")
 	wantValue(t, db, near, "1")
 	storetest.WantNext(t, store, "near")
@@ -107,21 +108,21 @@ func TestFullServerRefusesEnqueuesAndStillDrains(t *testing.T) {
 	_, db, store := private(t)
 	backlog := append([]string{"a", "b", "c"}, slices.Repeat([]string{"more"}, 200)...)
 	storetest.Add(t, store, backlog...)
-	check(t, db.ConfigSet(ctx, "maxmemory", "1").Err())
-	check(t, db.ScriptFlush(ctx).Err())
+	testkit.Must(t, db.ConfigSet(ctx, "maxmemory", "1").Err())
+	testkit.Must(t, db.ScriptFlush(ctx).Err())
 
-	storetest.WantError(t, commitDeposit(t, db, store, "balance", "refused"), nil, "EXECABORT")
-	storetest.WantError(t, store.NoTx().Append(ctx, storetest.Rows("refused")), nil, "OOM")
+	testkit.WantError(t, commitDeposit(t, db, store, "balance", "refused"), nil, "EXECABORT")
+	testkit.WantError(t, store.NoTx().Append(ctx, storetest.Rows("refused")), nil, "OOM")
 	wantValue(t, db, "balance", "")
 
 	restarted, err := redis.Open(ctx, db, "orders", redis.Config{})
-	check(t, err)
+	testkit.Must(t, err)
 	storetest.WantFinding(t, restarted, "memory", ferry.SeverityProblem, "enqueues fail")
 	storetest.Bury(t, restarted, storetest.WantNext(t, restarted, backlog...)[1])
-	var sink storetest.Sink
-	sink.Drain(t, restarted)
+	sink := new(testkit.Publisher)
+	testkit.Drain(t, restarted, sink, ferry.RelayConfig{})
 	_, err = ferry.Redrive(ctx, restarted, ferry.Selection{All: true})
-	check(t, err)
-	sink.Drain(t, restarted)
-	sink.Await(t, backlog...)
+	testkit.Must(t, err)
+	testkit.Drain(t, restarted, sink, ferry.RelayConfig{})
+	sink.Await(t, storetest.Topic, backlog...)
 }

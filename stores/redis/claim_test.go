@@ -21,10 +21,10 @@ import (
 // server must log every command as slow.
 func commandsOf(t *testing.T, db *driver.Client, fn func()) (commands [][]string) {
 	t.Helper()
-	check(t, db.SlowLogReset(t.Context()).Err())
+	testkit.Must(t, db.SlowLogReset(t.Context()).Err())
 	fn()
 	entries, err := db.SlowLogGet(t.Context(), -1).Result()
-	check(t, err)
+	testkit.Must(t, err)
 	for _, entry := range slices.Backward(entries) {
 		commands = append(commands, entry.Args)
 	}
@@ -36,7 +36,7 @@ var logEverything = []string{"--slowlog-log-slower-than", "0", "--slowlog-max-le
 func TestClaimsWorkDoesNotGrowWithTheBacklog(t *testing.T) {
 	_, db, _ := private(t, logEverything...)
 	work := func(backlog int, held bool) (commands, rowsRead int) {
-		check(t, db.FlushAll(t.Context()).Err())
+		testkit.Must(t, db.FlushAll(t.Context()).Err())
 		store := create(t, db, "orders", redis.Config{Lanes: 1})
 		storetest.Add(t, store, make([]string, backlog)...)
 		if first := storetest.Claim(t, store, ferry.Claim{MaxRows: 100}).Rows[0]; held {
@@ -74,13 +74,13 @@ func TestLargeBatchesKeepToMaxBytes(t *testing.T) {
 				t.Fatalf("claimed %d rows, want %d", got, want)
 			}
 		}
-		check(t, store.NoTx().Append(t.Context(), small))
+		testkit.Must(t, store.NoTx().Append(t.Context(), small))
 		wantRows(200, ferry.Claim{})
 		wantRows(150, ferry.Claim{MaxBytes: 150 * small[0].Size()})
 		wantRows(200, ferry.Claim{Add: large})
 		wantRows(1, ferry.Claim{Landed: true})
 		wantRows(0, ferry.Claim{Landed: true})
-		check(t, store.NoTx().Append(t.Context(), append(small, large...)))
+		testkit.Must(t, store.NoTx().Append(t.Context(), append(small, large...)))
 		wantRows(200, ferry.Claim{})
 	})
 }
@@ -108,15 +108,15 @@ func TestClaimNeverReturnsItsSuccessorsRows(t *testing.T) {
 	db.AddHook(beforeFetch(func() { storetest.Claim(t, successor, ferry.Claim{Landed: true, MaxRows: 100}) }))
 	slow := create(t, db, successor.Meta().Name, redis.Config{})
 	_, err := slow.Claim(t.Context(), storetest.Following(t, slow, ferry.Claim{MaxRows: 100}))
-	storetest.WantError(t, err, nil, "the lane changed")
+	testkit.WantError(t, err, nil, "the lane changed")
 }
 
 func TestIdleRelayWritesOnlyItsLease(t *testing.T) {
 	_, db, store := private(t, logEverything...)
 	storetest.Add(t, store, "a")
-	var sink storetest.Sink
-	sink.Run(t, store, ferry.RelayConfig{Poll: 10 * time.Millisecond})
-	sink.Await(t, "a")
+	sink := new(testkit.Publisher)
+	testkit.Run(t, testkit.NewRelay(t, store, sink, ferry.RelayConfig{Poll: 10 * time.Millisecond}))
+	sink.Await(t, storetest.Topic, "a")
 	awaitSettled(t, store)
 
 	polls := 0
@@ -148,15 +148,15 @@ func TestDamagedRecordBecomesADeadLetter(t *testing.T) {
 	store, _ := newOutbox(t, db)
 	name, junk := store.Meta().Name, []string{"", "short", "a longer text that no writer of Ferry would push"}
 	storetest.Add(t, store, "a")
-	check(t, db.RPush(ctx, "ferry:{"+name+"}:"+name+":0:queue", junk).Err())
+	testkit.Must(t, db.RPush(ctx, "ferry:{"+name+"}:"+name+":0:queue", junk).Err())
 	storetest.Add(t, store, "b")
 
-	var sink storetest.Sink
-	sink.Drain(t, store)
-	sink.Await(t, "a", "b")
+	sink := new(testkit.Publisher)
+	testkit.Drain(t, store, sink, ferry.RelayConfig{})
+	sink.Await(t, storetest.Topic, "a", "b")
 	var kept []string
 	for letter, err := range ferry.ListLetters(ctx, store, ferry.Selection{IDs: []string{"damaged"}}) {
-		check(t, err)
+		testkit.Must(t, err)
 		kept = append(kept, string(letter.Value))
 	}
 	if !slices.Equal(kept, junk) {
@@ -171,17 +171,17 @@ func TestClaimThatFailsHalfWayLosesNothing(t *testing.T) {
 	storetest.Add(t, store, "a", "b", "c")
 	storetest.Claim(t, store, ferry.Claim{MaxRows: 1})
 
-	check(t, db.Set(ctx, front, "not a sorted set", 0).Err())
+	testkit.Must(t, db.Set(ctx, front, "not a sorted set", 0).Err())
 	_, err := store.Claim(ctx, storetest.Following(t, store, ferry.Claim{Landed: true, MaxRows: 1}))
-	storetest.WantError(t, err, nil, "WRONGTYPE")
-	check(t, db.Del(ctx, front).Err())
+	testkit.WantError(t, err, nil, "WRONGTYPE")
+	testkit.Must(t, db.Del(ctx, front).Err())
 	b := storetest.WantNext(t, store, "b", "c")[0]
 
-	check(t, db.ACLSetUser(ctx, "default", "-zadd").Err())
+	testkit.Must(t, db.ACLSetUser(ctx, "default", "-zadd").Err())
 	_, err = store.Claim(ctx, storetest.Following(t, store, ferry.Claim{Bury: []ferry.Burial{{Pos: b.Pos}}}))
-	storetest.WantError(t, err, nil, "may not run ZADD")
-	check(t, db.ACLSetUser(ctx, "default", "+zadd").Err())
-	var sink storetest.Sink
-	sink.Drain(t, store)
-	sink.Await(t, "b", "c")
+	testkit.WantError(t, err, nil, "may not run ZADD")
+	testkit.Must(t, db.ACLSetUser(ctx, "default", "+zadd").Err())
+	sink := new(testkit.Publisher)
+	testkit.Drain(t, store, sink, ferry.RelayConfig{})
+	sink.Await(t, storetest.Topic, "b", "c")
 }

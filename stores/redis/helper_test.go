@@ -12,8 +12,6 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
 
-var check = storetest.Check
-
 func closing[C driver.UniversalClient](t *testing.T, db C) C {
 	t.Cleanup(func() { _ = db.Close() })
 	return db
@@ -22,7 +20,7 @@ func closing[C driver.UniversalClient](t *testing.T, db C) C {
 func connect(t *testing.T, url string, changes ...func(*driver.Options)) *driver.Client {
 	t.Helper()
 	opts, err := driver.ParseURL(url)
-	check(t, err)
+	testkit.Must(t, err)
 	for _, change := range changes {
 		change(opts)
 	}
@@ -47,7 +45,7 @@ func newName(t *testing.T, db driver.UniversalClient) string {
 	t.Cleanup(func() {
 		ctx := context.Background()
 		if keys := keysOf(t, db, name); len(keys) > 0 {
-			check(t, db.Unlink(ctx, keys...).Err())
+			testkit.Must(t, db.Unlink(ctx, keys...).Err())
 		}
 	})
 	return name
@@ -56,23 +54,23 @@ func newName(t *testing.T, db driver.UniversalClient) string {
 func keysOf(t *testing.T, db driver.UniversalClient, tag string) []string {
 	t.Helper()
 	keys, err := db.Eval(context.Background(), `return redis.call('KEYS', '*' .. KEYS[1] .. '*')`, []string{"{" + tag + "}"}).StringSlice()
-	check(t, err)
+	testkit.Must(t, err)
 	return keys
 }
 
 func create(t *testing.T, db driver.UniversalClient, name string, cfg redis.Config) *redis.Store {
 	t.Helper()
-	check(t, redis.Migrate(t.Context(), db, name, cfg))
+	testkit.Must(t, redis.Migrate(t.Context(), db, name, cfg))
 	store, err := redis.Open(t.Context(), db, name, cfg)
-	check(t, err)
+	testkit.Must(t, err)
 	return store
 }
 
 func createInbox(t *testing.T, db driver.UniversalClient, name string) *redis.Inbox {
 	t.Helper()
-	check(t, redis.MigrateInbox(t.Context(), db, name, redis.InboxConfig{}))
+	testkit.Must(t, redis.MigrateInbox(t.Context(), db, name, redis.InboxConfig{}))
 	inbox, err := redis.OpenInbox(t.Context(), db, name, redis.InboxConfig{})
-	check(t, err)
+	testkit.Must(t, err)
 	return inbox
 }
 

@@ -10,7 +10,7 @@ import (
 	driver "github.com/redis/go-redis/v9"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
-	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
 
@@ -38,7 +38,7 @@ func TestHandlerRunsAgainWhenWhatItReadChanges(t *testing.T) {
 		inbox, key, runs := createInbox(t, db, name), "{"+name+"}:balance", 0
 		wantOnce(t, inbox, "first", increment(key), true)
 		wantOnce(t, inbox, "double", func(ctx context.Context, tx *driver.Tx, pipe driver.Pipeliner) error {
-			check(t, tx.Watch(ctx, key).Err())
+			testkit.Must(t, tx.Watch(ctx, key).Err())
 			balance, err := tx.Get(ctx, key).Int()
 			if runs++; runs == 1 {
 				wantOnce(t, inbox, "rival", increment(key), true)
@@ -59,7 +59,7 @@ func TestOnceReportsACommandThatFailsInExec(t *testing.T) {
 	db := single(t)
 	name := newName(t, db)
 	inbox, key, text := createInbox(t, db, name), "{"+name+"}:balance", "{"+name+"}:text"
-	check(t, db.Set(t.Context(), text, "text", 0).Err())
+	testkit.Must(t, db.Set(t.Context(), text, "text", 0).Err())
 	findNothing := func(ctx context.Context, _ *driver.Tx, pipe driver.Pipeliner) error {
 		return pipe.LPop(ctx, "{"+name+"}:empty").Err()
 	}
@@ -68,7 +68,7 @@ func TestOnceReportsACommandThatFailsInExec(t *testing.T) {
 	ran, err := inbox.Once(t.Context(), "id", func(ctx context.Context, tx *driver.Tx, pipe driver.Pipeliner) error {
 		return errors.Join(findNothing(ctx, tx, pipe), increment(text, key)(ctx, tx, pipe))
 	})
-	storetest.WantError(t, err, nil, "not an integer")
+	testkit.WantError(t, err, nil, "not an integer")
 	if !ran {
 		t.Error("Once denies a transaction that was executed")
 	}
@@ -86,7 +86,7 @@ func TestHandlerInAnotherSlotLeavesNothing(t *testing.T) {
 			continue
 		}
 		_, err := inbox.Once(t.Context(), "id", increment("{"+other+"}"))
-		storetest.WantError(t, err, nil, "needs the hash tag")
+		testkit.WantError(t, err, nil, "needs the hash tag")
 		wantValue(t, db, "{"+other+"}", "")
 	}
 	wantOnce(t, inbox, "id", increment(), true)
@@ -97,16 +97,16 @@ func TestInboxRefusesMisuse(t *testing.T) {
 	inbox := createInbox(t, db, newName(t, db))
 	for _, id := range []string{"", "\x00", "\xff", strings.Repeat("x", 1025)} {
 		_, err := inbox.Once(t.Context(), id, increment())
-		storetest.WantError(t, err, ferry.ErrInvalid, "1024 bytes")
+		testkit.WantError(t, err, ferry.ErrInvalid, "1024 bytes")
 	}
 	_, err := inbox.Purge(t.Context(), -time.Second)
-	storetest.WantError(t, err, ferry.ErrInvalid, "negative")
+	testkit.WantError(t, err, ferry.ErrInvalid, "negative")
 
 	_, err = inbox.Once(t.Context(), "id", func(_ context.Context, _ *driver.Tx, pipe driver.Pipeliner) error {
 		pipe.Discard()
 		return nil
 	})
-	storetest.WantError(t, err, ferry.ErrInvalid, "discarded")
+	testkit.WantError(t, err, ferry.ErrInvalid, "discarded")
 }
 
 func TestPurgeGoesOnPastOneStep(t *testing.T) {
@@ -117,7 +117,7 @@ func TestPurgeGoesOnPastOneStep(t *testing.T) {
 	for i := range old {
 		old[i] = driver.Z{Score: float64(i), Member: i}
 	}
-	check(t, db.ZAdd(t.Context(), "ferry:{"+name+"}:"+name+":inbox:ids", old...).Err())
+	testkit.Must(t, db.ZAdd(t.Context(), "ferry:{"+name+"}:"+name+":inbox:ids", old...).Err())
 	wantOnce(t, inbox, "young", increment(), true)
 	if n, err := inbox.Purge(t.Context(), time.Hour); n != len(old) || err != nil {
 		t.Fatalf("purged %d ids (%v), want %d", n, err, len(old))

@@ -37,7 +37,7 @@ func bind(db driver.UniversalClient) storetest.Package {
 		Name: func(t *testing.T) string { return newName(t, db) },
 		SetFormat: func(t *testing.T, name string, format int) {
 			for _, key := range []string{"meta", "inbox:meta"} {
-				check(t, db.HSet(t.Context(), "ferry:{"+name+"}:"+name+":"+key, "format", format).Err())
+				testkit.Must(t, db.HSet(t.Context(), "ferry:{"+name+"}:"+name+":"+key, "format", format).Err())
 			}
 		},
 	}
@@ -49,7 +49,7 @@ func TestLifecycle(t *testing.T) {
 
 func TestBadArgumentsAreRefused(t *testing.T) {
 	bind(nil).WantErrors(t, "orders", ferry.ErrInvalid, "nil")
-	storetest.WantError(t, redis.Migrate(t.Context(), nil, "orders", redis.Config{HashTag: "{a}"}), ferry.ErrInvalid, "braces")
+	testkit.WantError(t, redis.Migrate(t.Context(), nil, "orders", redis.Config{HashTag: "{a}"}), ferry.ErrInvalid, "braces")
 }
 
 func TestErrorsShowNoPassword(t *testing.T) {
@@ -63,12 +63,12 @@ func TestErrorsShowNoPassword(t *testing.T) {
 
 func TestEvictingServerIsRefused(t *testing.T) {
 	_, db, store := private(t)
-	check(t, db.ConfigSet(t.Context(), "maxmemory-policy", "allkeys-lru").Err())
+	testkit.Must(t, db.ConfigSet(t.Context(), "maxmemory-policy", "allkeys-lru").Err())
 	_, err := redis.Open(t.Context(), db, "orders", redis.Config{})
-	storetest.WantError(t, err, nil, "set it to noeviction")
+	testkit.WantError(t, err, nil, "set it to noeviction")
 	_, err = redis.OpenInbox(t.Context(), db, "orders", redis.InboxConfig{})
-	storetest.WantError(t, err, nil, "allkeys-lru")
-	storetest.WantError(t, redis.Migrate(t.Context(), db, "other", redis.Config{}), nil, "allkeys-lru")
+	testkit.WantError(t, err, nil, "allkeys-lru")
+	testkit.WantError(t, redis.Migrate(t.Context(), db, "other", redis.Config{}), nil, "allkeys-lru")
 	storetest.WantFinding(t, store, "eviction", ferry.SeverityProblem, "allkeys-lru")
 }
 
@@ -77,15 +77,15 @@ func TestEvictingServerIsRefused(t *testing.T) {
 func loadFixture(t *testing.T, db driver.UniversalClient) (tag string) {
 	tag = newName(t, db)
 	text, err := os.ReadFile("testdata/format1.tsv")
-	check(t, err)
+	testkit.Must(t, err)
 	for line := range strings.Lines(strings.ReplaceAll(string(text), `"ferry:{orders}`, `"ferry:{`+tag+"}")) {
 		var args []any
 		for quoted := range strings.SplitSeq(strings.TrimSpace(line), "\t") {
 			arg, err := strconv.Unquote(quoted)
-			check(t, err)
+			testkit.Must(t, err)
 			args = append(args, arg)
 		}
-		check(t, db.Do(t.Context(), args...).Err())
+		testkit.Must(t, db.Do(t.Context(), args...).Err())
 	}
 	return tag
 }
@@ -97,7 +97,7 @@ func TestFormat1IsDelivered(t *testing.T) {
 	})
 
 	inbox, err := redis.OpenInbox(t.Context(), db, "orders", redis.InboxConfig{HashTag: loadFixture(t, db)})
-	check(t, err)
+	testkit.Must(t, err)
 	wantOnce(t, inbox, "seen", increment(), false)
 	if n, err := inbox.Purge(t.Context(), time.Hour); n != 1 || err != nil {
 		t.Fatalf("purged %d ids (%v), want 1", n, err)
@@ -108,6 +108,6 @@ func TestCopyIsReportedUntilItsIDIsReset(t *testing.T) {
 	db := single(t)
 	cfg := redis.Config{HashTag: loadFixture(t, db)}
 	storetest.WantFinding(t, create(t, db, "orders", cfg), "clone", ferry.SeverityWarning, "copy")
-	check(t, redis.ResetID(t.Context(), db, "orders", cfg))
+	testkit.Must(t, redis.ResetID(t.Context(), db, "orders", cfg))
 	storetest.WantFinding(t, create(t, db, "orders", cfg), "clone", ferry.SeverityOK, "")
 }

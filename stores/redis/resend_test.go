@@ -28,9 +28,9 @@ func lossily(t *testing.T, test func(*testing.T, driver.UniversalClient, *storet
 func TestLostReplyDoesNotRepeatAnEnqueue(t *testing.T) {
 	lossily(t, func(t *testing.T, db driver.UniversalClient, network *storetest.Network) {
 		store, key := newOutbox(t, db)
-		network.LoseReply(t, "rpush", func() { storetest.WantError(t, commitDeposit(t, db, store, key, "a"), io.EOF, "") })
+		network.LoseReply(t, "rpush", func() { testkit.WantError(t, commitDeposit(t, db, store, key, "a"), io.EOF, "") })
 		network.LoseReply(t, "rpush", func() {
-			storetest.WantError(t, store.NoTx().Append(t.Context(), storetest.Rows("b")), io.EOF, "")
+			testkit.WantError(t, store.NoTx().Append(t.Context(), storetest.Rows("b")), io.EOF)
 		})
 		wantValue(t, db, key, "1")
 		storetest.WantNext(t, store, "a", "b")
@@ -47,13 +47,13 @@ func TestResentScriptsChangeNothing(t *testing.T) {
 		claim := storetest.Following(t, store, ferry.Claim{Landed: true, MaxRows: 1})
 		network.LoseReply(t, claim.Token, func() {
 			_, err := store.Claim(ctx, claim)
-			storetest.WantError(t, err, ferry.ErrConflict, "")
+			testkit.WantError(t, err, ferry.ErrConflict)
 		})
 		b := storetest.Claim(t, store, ferry.Claim{MaxRows: 1}).Rows[0]
 		storetest.Bury(t, store, b)
 
 		_, err := store.Resolve(ctx, ferry.Resolution{}) // loads the script
-		check(t, err)
+		testkit.Must(t, err)
 		network.LoseReply(t, "evalsha", func() {
 			if found, err := store.Resolve(ctx, ferry.Resolution{Positions: []uint64{b.Pos}}); found != 1 || err != nil {
 				t.Errorf("redrove %d letters (%v), want 1", found, err)
@@ -69,7 +69,7 @@ func TestLostReplyDoesNotRepeatAHandler(t *testing.T) {
 		inbox := createInbox(t, db, store.Meta().Name)
 		network.LoseReply(t, "incr", func() {
 			_, err := inbox.Once(t.Context(), "id", increment(key))
-			storetest.WantError(t, err, io.EOF, "")
+			testkit.WantError(t, err, io.EOF)
 		})
 		wantOnce(t, inbox, "id", increment(key), false)
 		wantValue(t, db, key, "1")

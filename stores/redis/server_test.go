@@ -19,7 +19,7 @@ func TestAppendWakesAnotherProcess(t *testing.T) {
 	everywhere(t, func(t *testing.T, db driver.UniversalClient) {
 		writer, key := newOutbox(t, db)
 		wakes := storetest.Watch(t, create(t, db, writer.Meta().Name, redis.Config{}))
-		storetest.WantWake(t, wakes, func() { check(t, commitDeposit(t, db, writer, key, "a")) })
+		storetest.WantWake(t, wakes, func() { testkit.Must(t, commitDeposit(t, db, writer, key, "a")) })
 	})
 }
 
@@ -30,7 +30,7 @@ func TestKilledServerKeepsWhatItAcknowledged(t *testing.T) {
 	storetest.Claim(t, store, ferry.Claim{Landed: true, MaxRows: 1})
 	server.Kill()
 	server.Start()
-	check(t, commitDeposit(t, db, store, "balance", "d"))
+	testkit.Must(t, commitDeposit(t, db, store, "balance", "d"))
 	storetest.WantNext(t, store, "c", "d")
 }
 
@@ -38,57 +38,57 @@ func TestRelayFollowsASentinelFailover(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	replica, site := testkit.StartRedis(t), servers.Site{Dir: t.TempDir()}
-	t.Cleanup(func() { check(t, site.Remove(context.Background())) })
+	t.Cleanup(func() { testkit.Must(t, site.Remove(context.Background())) })
 	process, err := site.RedisSentinel(ctx)
-	check(t, err)
+	testkit.Must(t, err)
 	watcher := driver.NewSentinelClient(&driver.Options{Addr: process.Addr})
 	defer watcher.Close()
 	db := closing(t, driver.NewFailoverClient(&driver.FailoverOptions{MasterName: servers.SentinelMaster, SentinelAddrs: []string{process.Addr}}))
 	store := create(t, db, "orders", redis.Config{Lanes: 1})
 
 	master, err := watcher.GetMasterAddrByName(ctx, servers.SentinelMaster).Result()
-	check(t, err)
+	testkit.Must(t, err)
 	follower := connect(t, replica.URL)
-	check(t, db.ConfigSet(ctx, "repl-diskless-sync-delay", "0").Err())
-	check(t, follower.Do(ctx, "replicaof", master[0], master[1]).Err())
+	testkit.Must(t, db.ConfigSet(ctx, "repl-diskless-sync-delay", "0").Err())
+	testkit.Must(t, follower.Do(ctx, "replicaof", master[0], master[1]).Err())
 
 	storetest.Add(t, store, "a", "b")
 	storetest.Bury(t, store, storetest.WantNext(t, store, "a", "b")[1])
-	var sink storetest.Sink
-	sink.Run(t, store, ferry.RelayConfig{})
-	sink.Await(t, "a")
+	sink := new(testkit.Publisher)
+	testkit.Run(t, testkit.NewRelay(t, store, sink, ferry.RelayConfig{}))
+	sink.Await(t, storetest.Topic, "a")
 	awaitSettled(t, store)
-	check(t, db.Set(ctx, "settled", 1, 0).Err())
+	testkit.Must(t, db.Set(ctx, "settled", 1, 0).Err())
 	testkit.Eventually(t, "the replica has caught up", func() bool { return follower.Get(ctx, "settled").Err() == nil })
 	storetest.WantFinding(t, store, "replication", ferry.SeverityWarning, "asynchronously")
 	onReplica, err := redis.Open(ctx, follower, "orders", redis.Config{})
-	check(t, err)
+	testkit.Must(t, err)
 	storetest.WantFinding(t, onReplica, "replication", ferry.SeverityProblem, "is a replica")
 
 	// Sentinel looks for replicas every ten seconds, and when it starts to watch.
-	check(t, watcher.Remove(ctx, servers.SentinelMaster).Err())
-	check(t, watcher.Monitor(ctx, servers.SentinelMaster, master[0], master[1], "1").Err())
+	testkit.Must(t, watcher.Remove(ctx, servers.SentinelMaster).Err())
+	testkit.Must(t, watcher.Monitor(ctx, servers.SentinelMaster, master[0], master[1], "1").Err())
 	testkit.Eventually(t, "Sentinel starts a failover", func() bool { return watcher.Failover(ctx, servers.SentinelMaster).Err() == nil })
 	testkit.Eventually(t, "the client has moved", func() bool {
 		return strings.HasSuffix(replica.Addr, ":"+db.ConfigGet(ctx, "port").Val()["port"])
 	})
-	check(t, commitDeposit(t, db, store, "balance", "c"))
+	testkit.Must(t, commitDeposit(t, db, store, "balance", "c"))
 	_, err = ferry.Redrive(ctx, store, ferry.Selection{All: true})
-	check(t, err)
-	sink.Await(t, "a", "b", "c")
+	testkit.Must(t, err)
+	sink.Await(t, storetest.Topic, "a", "b", "c")
 	wantValue(t, follower, "balance", "1")
 }
 
 func TestUserWithFewRightsCanRelay(t *testing.T) {
 	server, admin, _ := private(t)
-	check(t, admin.ACLSetUser(t.Context(), "relay", "on", ">pw", "~ferry:*", "resetchannels",
+	testkit.Must(t, admin.ACLSetUser(t.Context(), "relay", "on", ">pw", "~ferry:*", "resetchannels",
 		"+@read", "+@write", "+@scripting", "+@transaction", "+@connection", "+time", "-@dangerous").Err())
 	db := connect(t, "redis://relay:pw@"+server.Addr)
 	store := create(t, db, "orders", redis.Config{})
-	var sink storetest.Sink
-	sink.Run(t, store, ferry.RelayConfig{})
+	sink := new(testkit.Publisher)
+	testkit.Run(t, testkit.NewRelay(t, store, sink, ferry.RelayConfig{}))
 	storetest.Add(t, create(t, db, "orders", redis.Config{}), "a")
-	sink.Await(t, "a")
+	sink.Await(t, storetest.Topic, "a")
 	wantOnce(t, createInbox(t, db, "orders"), "id", increment(), true)
 	storetest.WantFinding(t, store, "wake-ups", ferry.SeverityWarning, "polling")
 	storetest.WantFinding(t, store, "durability", ferry.SeverityWarning, "could not be checked")
@@ -116,16 +116,16 @@ func TestDiagnoseFindsRiskySettings(t *testing.T) {
 		{"appendfsync", "no", ferry.SeverityProblem, `"no"`},
 		{"appendonly", "no", ferry.SeverityProblem, "no append-only file"},
 	} {
-		check(t, db.ConfigSet(ctx, tc.setting, tc.value).Err())
+		testkit.Must(t, db.ConfigSet(ctx, tc.setting, tc.value).Err())
 		storetest.WantFinding(t, store, "durability", tc.severity, tc.mention)
 	}
 
 	storetest.Add(t, store, "a")
-	check(t, db.Expire(ctx, "ferry:{orders}:orders:0:queue", time.Hour).Err())
+	testkit.Must(t, db.Expire(ctx, "ferry:{orders}:orders:0:queue", time.Hour).Err())
 	storetest.WantFinding(t, store, "expiry", ferry.SeverityProblem, "0:queue")
 
-	check(t, db.FlushAll(ctx).Err())
+	testkit.Must(t, db.FlushAll(ctx).Err())
 	storetest.WantFinding(t, store, "format", ferry.SeverityProblem, "no key")
 	_, err := store.Lease(ctx, ferry.Lease{})
-	storetest.WantError(t, err, ferry.ErrNotMigrated, "no key")
+	testkit.WantError(t, err, ferry.ErrNotMigrated, "no key")
 }

@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"testing"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // A claimProxy stands between a relay and a store that has one address. It
@@ -26,9 +28,9 @@ type caughtClaim struct {
 
 func newClaimProxy(t *testing.T, storeURL, writer string) *claimProxy {
 	u, err := url.Parse(storeURL)
-	must(t, err)
+	testkit.Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 
 	store := u.Host

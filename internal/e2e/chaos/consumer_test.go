@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 const partitions = 4
@@ -54,7 +56,7 @@ func (r *run) seal() {
 	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
 	defer cancel()
 	for p := range int32(partitions) {
-		must(r, client.ProduceSync(ctx, &kgo.Record{Topic: r.topic, Partition: p}).FirstErr())
+		testkit.Must(r, client.ProduceSync(ctx, &kgo.Record{Topic: r.topic, Partition: p}).FirstErr())
 	}
 }
 
@@ -64,7 +66,7 @@ func (r *run) client(opts ...kgo.Opt) *kgo.Client {
 		kgo.MetadataMinAge(100*time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
 	)...)
-	must(r, err)
+	testkit.Must(r, err)
 	r.Cleanup(client.Close)
 	return client
 }

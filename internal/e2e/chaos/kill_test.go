@@ -26,14 +26,14 @@ func TestRelayKilledTwentyTimes(t *testing.T) {
 	})
 	// The control: the same kills do cause repeats when only receipts are taken away.
 	run("RepeatsWithoutReceipts", func(t *testing.T) {
-		if _, result := killTwentyTimes(t, blind); result.repeated == 0 || result.lost != 0 {
+		if _, result := killTwentyTimes(t, blind); result.Repeated == 0 || result.Lost != 0 {
 			t.Errorf("got %v; want repeats and no loss", result.harm)
 		}
 	})
 	run("LosesNothingIfIdempotent", func(t *testing.T) {
 		r, result := killTwentyTimes(t, idempotent)
 		r.judge(result)
-		if result.repeated == 0 {
+		if result.Repeated == 0 {
 			t.Error("no kill caught a batch between Kafka and the store")
 		}
 	})

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // An event is known by its database transaction and its place in it. Each key
@@ -13,8 +15,6 @@ type event struct {
 	Txn   int `json:"txn"`
 	Index int `json:"index"`
 }
-
-func (e event) before(o event) bool { return e.Txn < o.Txn || e.Txn == o.Txn && e.Index < o.Index }
 
 type outcome int
 
@@ -34,34 +34,32 @@ type producer struct {
 
 type txn struct {
 	outcome outcome
+	first   int   // the auditor's number for its first event
 	lanes   []int // of each event
-	seen    []int // how often each event was read
+	read    int   // distinct events
 	// batch says that the transaction is claimed as exactly one batch.
 	batch bool
 	// from is who sent the first event read, and mixed that another sent one too.
-	from  *producer
+	from  producer
 	mixed bool
 }
 
-// A ledger sets what writers did against what a consumer read.
+// A ledger is an auditor that also knows of transactions, batches and lanes.
 type ledger struct {
-	mu         sync.Mutex
-	txns       []*txn
-	last       map[string]event // by key
-	outOfOrder int
-	invented   int
-	records    int
-	backlog    [lanes]int // events begun and not yet read
-	newest     [lanes]int // the transactions begun, when the latest one read was
+	mu      sync.Mutex
+	audit   testkit.Auditor
+	txns    []*txn
+	events  int        // begun
+	backlog [lanes]int // events begun and not yet read
+	newest  [lanes]int // the transactions begun, when the latest one read was
 }
-
-func newLedger() *ledger { return &ledger{last: map[string]event{}} }
 
 // begin records a transaction with one event for each of the lanes given.
 func (l *ledger) begin(eventLanes []int, batch bool) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.txns = append(l.txns, &txn{lanes: eventLanes, seen: make([]int, len(eventLanes)), batch: batch})
+	l.txns = append(l.txns, &txn{first: l.events, lanes: eventLanes, batch: batch})
+	l.events += len(eventLanes)
 	for _, lane := range eventLanes {
 		l.backlog[lane]++
 	}
@@ -74,7 +72,10 @@ func (l *ledger) end(id int, o outcome) {
 	t := l.txns[id]
 	t.outcome = o
 	for i, lane := range t.lanes {
-		if o != committed && t.seen[i] == 0 {
+		if o == unknown {
+			l.audit.Doubt(t.first + i)
+		}
+		if o != committed && !l.audit.WasRead(t.first+i) {
 			l.backlog[lane]--
 		}
 	}
@@ -83,29 +84,23 @@ func (l *ledger) end(id int, o outcome) {
 func (l *ledger) read(key string, e event, from producer) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.records++
-	if e.Txn < 0 || e.Txn >= len(l.txns) || e.Index < 0 || e.Index >= len(l.txns[e.Txn].seen) {
-		l.invented++
+	if e.Txn < 0 || e.Txn >= len(l.txns) || e.Index < 0 || e.Index >= len(l.txns[e.Txn].lanes) {
+		l.audit.Read(key, -1)
 		return
 	}
 	t := l.txns[e.Txn]
-	if t.seen[e.Index]++; t.seen[e.Index] > 1 {
+	if !l.audit.Read(key, t.first+e.Index) {
 		return
 	}
-	if t.from == nil {
-		t.from = &from
+	if t.read++; t.read == 1 {
+		t.from = from
 	}
-	t.mixed = t.mixed || *t.from != from
+	t.mixed = t.mixed || t.from != from
 
 	lane := t.lanes[e.Index]
 	l.newest[lane] = max(l.newest[lane], e.Txn+1)
 	if t.outcome == open || t.outcome == committed {
 		l.backlog[lane]--
-	}
-	if last, ok := l.last[key]; !ok || last.before(e) {
-		l.last[key] = e
-	} else if t.outcome != unknown {
-		l.outOfOrder++
 	}
 }
 
@@ -136,49 +131,37 @@ func (l *ledger) caughtUp() func() bool {
 func (l *ledger) recordsRead() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.records
+	return l.audit.Distinct + l.audit.Repeats + l.audit.Foreign
 }
 
 // harm counts the ways in which a promise can be broken.
 type harm struct {
-	lost, repeated, outOfOrder int
-	// phantom events were read though never committed.
-	phantom int
+	testkit.Harm
 	// torn batches were read in part, or came from more than one producer epoch.
 	torn int
 	dead int
 }
 
 func (h harm) String() string {
-	return fmt.Sprintf("lost %d, repeated %d, out of order %d, phantom %d, torn batches %d, dead letters %d",
-		h.lost, h.repeated, h.outOfOrder, h.phantom, h.torn, h.dead)
+	return fmt.Sprintf("%v, torn batches %d, dead letters %d", h.Harm, h.torn, h.dead)
 }
 
 // balance returns the number of events committed, and the harm done to them.
 func (l *ledger) balance() (events int, h harm) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	h.outOfOrder, h.phantom = l.outOfOrder, l.invented
 	for _, t := range l.txns {
-		missing := 0
-		for _, n := range t.seen {
-			if n == 0 {
-				missing++
+		if t.outcome == committed || t.outcome != rolledBack && t.read > 0 {
+			events += len(t.lanes)
+			for i := range t.lanes {
+				l.audit.Commit(t.first + i)
 			}
-			h.repeated += max(n-1, 0)
 		}
-		anyRead := missing < len(t.seen)
-		switch {
-		case t.outcome == rolledBack:
-			h.phantom += len(t.seen) - missing
-		case t.outcome == committed || anyRead:
-			events += len(t.seen)
-			h.lost += missing
-		}
-		if t.batch && anyRead && (missing > 0 || t.mixed) {
+		if t.batch && t.read > 0 && (t.read < len(t.lanes) || t.mixed) {
 			h.torn++
 		}
 	}
+	h.Harm = l.audit.Harm()
 	return events, h
 }
 
@@ -190,27 +173,29 @@ func TestLedgerCountsEachKindOfHarm(t *testing.T) {
 	for name, c := range map[string]struct {
 		outcome outcome
 		read    []sighting
-		want    harm
+		want    testkit.Harm
+		torn    int
 	}{
-		"all once":          {committed, []sighting{{0, 0}, {1, 0}}, harm{}},
-		"none":              {committed, nil, harm{lost: 2}},
-		"half":              {committed, []sighting{{0, 0}}, harm{lost: 1, torn: 1}},
-		"in two pieces":     {committed, []sighting{{0, 0}, {1, 1}}, harm{torn: 1}},
-		"one twice":         {committed, []sighting{{0, 0}, {1, 0}, {0, 1}}, harm{repeated: 1}},
-		"swapped":           {committed, []sighting{{1, 0}, {0, 0}}, harm{outOfOrder: 1}},
-		"never written":     {committed, []sighting{{0, 0}, {1, 0}, {2, 0}}, harm{phantom: 1}},
-		"rolled back":       {rolledBack, []sighting{{0, 0}, {1, 0}}, harm{phantom: 2}},
-		"unknown, not read": {unknown, nil, harm{}},
-		"unknown, half":     {unknown, []sighting{{0, 0}}, harm{lost: 1, torn: 1}},
+		"all once":          {committed, []sighting{{0, 0}, {1, 0}}, testkit.Harm{}, 0},
+		"none":              {committed, nil, testkit.Harm{Lost: 2}, 0},
+		"half":              {committed, []sighting{{0, 0}}, testkit.Harm{Lost: 1}, 1},
+		"in two pieces":     {committed, []sighting{{0, 0}, {1, 1}}, testkit.Harm{}, 1},
+		"one twice":         {committed, []sighting{{0, 0}, {1, 0}, {0, 1}}, testkit.Harm{Repeated: 1}, 0},
+		"swapped":           {committed, []sighting{{1, 0}, {0, 0}}, testkit.Harm{OutOfOrder: 1}, 0},
+		"never written":     {committed, []sighting{{0, 0}, {1, 0}, {2, 0}}, testkit.Harm{Phantom: 1}, 0},
+		"rolled back":       {rolledBack, []sighting{{0, 0}, {1, 0}}, testkit.Harm{Phantom: 2}, 0},
+		"unknown, not read": {unknown, nil, testkit.Harm{}, 0},
+		"unknown, late":     {unknown, []sighting{{1, 0}, {0, 0}}, testkit.Harm{}, 0},
+		"unknown, half":     {unknown, []sighting{{0, 0}}, testkit.Harm{Lost: 1}, 1},
 	} {
-		l := newLedger()
+		l := new(ledger)
 		id := l.begin([]int{0, 0}, true)
 		l.end(id, c.outcome)
 		for _, s := range c.read {
 			l.read("key", event{id, s.index}, producer{epoch: s.epoch})
 		}
-		if _, got := l.balance(); got != c.want {
-			t.Errorf("%s: got %v; want %v", name, got, c.want)
+		if _, got := l.balance(); got != (harm{Harm: c.want, torn: c.torn}) {
+			t.Errorf("%s: got %v; want %v, torn batches %d", name, got, c.want, c.torn)
 		}
 	}
 }

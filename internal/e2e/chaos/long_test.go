@@ -72,7 +72,7 @@ func summarise(results []*report) (total report) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "\n\tfaults\tevents\tlost\trepeated\tout of order\tdead letters\t")
 	row := func(name string, r report) {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n", name, r.faults, r.events, r.lost, r.repeated, r.outOfOrder, r.dead)
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n", name, r.faults, r.events, r.Lost, r.Repeated, r.OutOfOrder, r.dead)
 	}
 	for i, s := range longScenarios {
 		if results[i] != nil && s.mode == transactional {
@@ -93,8 +93,8 @@ func summarise(results []*report) (total report) {
 func (r *report) add(o report) {
 	r.faults += o.faults
 	r.events += o.events
-	r.lost += o.lost
-	r.repeated += o.repeated
-	r.outOfOrder += o.outOfOrder
+	r.Lost += o.Lost
+	r.Repeated += o.Repeated
+	r.OutOfOrder += o.OutOfOrder
 	r.dead += o.dead
 }

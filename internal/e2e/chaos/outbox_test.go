@@ -40,16 +40,16 @@ type outbox struct {
 // sharedPostgres makes an outbox in a schema of its own on the shared server.
 func sharedPostgres(t *testing.T) outbox {
 	u, err := url.Parse(testkit.PostgresURL(t))
-	must(t, err)
+	testkit.Must(t, err)
 	conn, err := pgx.Connect(t.Context(), u.String())
-	must(t, err)
+	testkit.Must(t, err)
 	schema := testkit.Name(t)
 	t.Cleanup(func() {
 		_, err := conn.Exec(context.Background(), "DROP SCHEMA "+schema+" CASCADE")
-		must(t, errors.Join(err, conn.Close(context.Background())))
+		testkit.Must(t, errors.Join(err, conn.Close(context.Background())))
 	})
 	_, err = conn.Exec(t.Context(), "CREATE SCHEMA "+schema)
-	must(t, err)
+	testkit.Must(t, err)
 
 	query := u.Query()
 	query.Set("search_path", schema)
@@ -66,12 +66,12 @@ func ownPostgres(t *testing.T) outbox {
 
 func openPostgres(t *testing.T, url string) outbox {
 	pool, err := pgxpool.New(t.Context(), url)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
 	name, cfg := testkit.Name(t), postgres.Config{Lanes: lanes}
-	must(t, postgres.Migrate(t.Context(), pool, name, cfg))
+	testkit.Must(t, postgres.Migrate(t.Context(), pool, name, cfg))
 	store, err := postgres.Open(t.Context(), pool, name, cfg)
-	must(t, err)
+	testkit.Must(t, err)
 	return outbox{url: url, store: store, transact: func(ctx context.Context, fn func(ferry.Appender) error) error {
 		return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return fn(store.Tx(tx)) })
 	}}
@@ -81,16 +81,16 @@ func openPostgres(t *testing.T, url string) outbox {
 func ownMongo(t *testing.T) outbox {
 	set := testkit.StartMongo(t, 3)
 	client, err := mongodriver.Connect(options.Client().ApplyURI(set.URL).SetWriteConcern(writeconcern.Majority()))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
 		_ = client.Disconnect(ctx) // the servers are about to go
 	})
 	db, name, cfg := client.Database("ferry"), testkit.Name(t), mongo.Config{Lanes: lanes}
-	must(t, mongo.Migrate(t.Context(), db, name, cfg))
+	testkit.Must(t, mongo.Migrate(t.Context(), db, name, cfg))
 	store, err := mongo.Open(t.Context(), db, name, cfg)
-	must(t, err)
+	testkit.Must(t, err)
 
 	// WithTransaction would run fn again.
 	transact := func(ctx context.Context, fn func(ferry.Appender) error) error {
@@ -117,9 +117,9 @@ func ownRedis(t *testing.T) outbox {
 	client := goredis.NewClient(&goredis.Options{Addr: server.Addr})
 	t.Cleanup(func() { _ = client.Close() })
 	name, cfg := testkit.Name(t), redis.Config{Lanes: lanes}
-	must(t, redis.Migrate(t.Context(), client, name, cfg))
+	testkit.Must(t, redis.Migrate(t.Context(), client, name, cfg))
 	store, err := redis.Open(t.Context(), client, name, cfg)
-	must(t, err)
+	testkit.Must(t, err)
 	return outbox{
 		url: server.URL, store: store, proxied: true,
 		transact: func(ctx context.Context, fn func(ferry.Appender) error) error {
@@ -127,12 +127,5 @@ func ownRedis(t *testing.T) outbox {
 			return err
 		},
 		primary: func() *testkit.Server { return server.Server },
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

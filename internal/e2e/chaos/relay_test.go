@@ -7,8 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"syscall"
-	"time"
 
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
@@ -37,13 +37,13 @@ func (r *run) addRelay() *relay {
 	r.Cleanup(x.proxy.Close)
 	var err error
 	x.seeds, err = x.proxy.Listen(r.cluster.brokers...)
-	must(r, err)
+	testkit.Must(r, err)
 	if x.store = r.outbox.url; r.outbox.proxied {
 		x.claims = newClaimProxy(r.T, x.store, "/"+x.prefix+"-"+r.outbox.store.Meta().ID)
 		x.store = x.claims.url
 	}
 	x.log, err = os.Create(filepath.Join(r.TempDir(), "relay.log"))
-	must(r, err)
+	testkit.Must(r, err)
 
 	r.relays = append(r.relays, x)
 	r.Cleanup(func() {
@@ -72,7 +72,7 @@ func (x *relay) start() {
 	x.cmd.Stdout, x.cmd.Stderr = x.log, x.log
 	x.cmd.SysProcAttr = &syscall.SysProcAttr{}
 	servers.DieWithParent(x.cmd.SysProcAttr)
-	must(x.run, x.cmd.Start())
+	testkit.Must(x.run, x.cmd.Start())
 	cmd, exited := x.cmd, make(chan struct{})
 	x.exited = exited
 	go func() { _ = cmd.Wait(); close(exited) }()
@@ -80,7 +80,7 @@ func (x *relay) start() {
 
 func (x *relay) signal(sig syscall.Signal) {
 	x.mustRun()
-	must(x.run, x.cmd.Process.Signal(sig))
+	testkit.Must(x.run, x.cmd.Process.Signal(sig))
 }
 
 func (x *relay) kill() { x.end(syscall.SIGKILL) }
@@ -94,12 +94,8 @@ func (x *relay) stop() {
 
 func (x *relay) end(sig syscall.Signal) {
 	x.signal(sig)
-	select {
-	case <-x.exited:
-		x.exited = nil
-	case <-time.After(90 * time.Second):
-		x.run.Fatalf("the relay outlived the signal %q", sig)
-	}
+	testkit.Receive(x.run, fmt.Sprintf("the relay ends on the signal %q", sig), x.exited)
+	x.exited = nil
 }
 
 // mustRun fails the test if the process ended of its own accord.

@@ -90,7 +90,7 @@ func newRun(t *testing.T, s setup) *run {
 		rand:   rand.New(rand.NewPCG(seed, 0)),
 		admin:  testkit.Admin(t, s.cluster.brokers),
 		topic:  testkit.Topic(t, s.cluster.brokers, partitions),
-		ledger: newLedger(),
+		ledger: new(ledger),
 	}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -117,7 +117,7 @@ func (r *run) command(x *relay) *exec.Cmd {
 	if r.mode != blind {
 		verb = "relay"
 		program, err = buildFerry()
-		must(r, err)
+		testkit.Must(r, err)
 	}
 	cmd := exec.Command(program, append([]string{verb}, args...)...)
 	// The command reads FERRY_* variables, and the race detector lingers at exit.
@@ -206,7 +206,7 @@ func (r *run) finish(faults int) report {
 func (r *run) judge(result report) {
 	r.Helper()
 	if r.mode == idempotent {
-		result.repeated, result.torn = 0, 0
+		result.Repeated, result.torn = 0, 0
 	}
 	if result.harm != (harm{}) {
 		r.Errorf("promises broken: %v", result.harm)

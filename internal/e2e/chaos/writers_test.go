@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 const (
@@ -44,7 +45,7 @@ func (r *run) startWriters() (stop func()) {
 	}
 	for i, w := range r.writers {
 		w.rand = rand.New(rand.NewPCG(r.rand.Uint64(), 0))
-		must(r, w.findKeys(events, r.outbox.store.Meta(), fmt.Sprint("w", i)))
+		testkit.Must(r, w.findKeys(events, r.outbox.store.Meta(), fmt.Sprint("w", i)))
 	}
 
 	done := make(chan struct{})

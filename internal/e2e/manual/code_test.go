@@ -58,12 +58,12 @@ func goWith(t *testing.T, files map[string]string, command ...string) {
 	dir, replace, dirs := t.TempDir(), map[string]string{}, map[string]bool{}
 	for name, text := range files {
 		replace[name] = filepath.Join(dir, strings.ReplaceAll(name, "/", "-"))
-		must(t, os.WriteFile(replace[name], []byte(text), 0o600))
+		testkit.Must(t, os.WriteFile(replace[name], []byte(text), 0o600))
 		dirs["./"+path.Dir(name)] = true
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": replace})
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
 	args := slices.Concat(command, []string{"-overlay", filepath.Join(dir, "overlay.json")}, slices.Sorted(maps.Keys(dirs)))
 	out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
 	if err != nil {

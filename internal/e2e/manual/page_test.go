@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 const root = "../../.."
@@ -19,17 +21,10 @@ var (
 	dropped = regexp.MustCompile(`[^\pL\pN _-]`)
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // pages returns the text of every Markdown file, by its path from the root.
 func pages(t *testing.T) map[string]string {
 	all := map[string]string{}
-	must(t, fs.WalkDir(os.DirFS(root), ".", func(path string, d fs.DirEntry, err error) error {
+	testkit.Must(t, fs.WalkDir(os.DirFS(root), ".", func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.IsDir() && path != "." && (d.Name()[0] == '.' || d.Name() == "testdata") {
 			return fs.SkipDir
 		}

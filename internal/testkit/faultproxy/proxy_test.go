@@ -23,9 +23,7 @@ type rig struct {
 func newRig(t *testing.T) rig {
 	t.Parallel()
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(3))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(cluster.Close)
 	proxy := faultproxy.New()
 	t.Cleanup(proxy.Close)
@@ -34,9 +32,7 @@ func newRig(t *testing.T) rig {
 
 func (r rig) client(opts ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(opts, kgo.RequestRetries(0))...)
-	if err != nil {
-		r.Fatal(err)
-	}
+	testkit.Must(r, err)
 	r.Cleanup(client.Close)
 	return client
 }
@@ -62,7 +58,7 @@ func (r rig) wantCreated(want bool) {
 func TestDroppedRequestNeverArrives(t *testing.T) {
 	r := newRig(t)
 	fault := r.proxy.DropRequest(kmsg.CreateTopics)
-	if err := <-r.create(); err == nil || !fault.Happened() || fault.Reply() != nil {
+	if err := testkit.Receive(t, "the result", r.create()); err == nil || !fault.Happened() || fault.Reply() != nil {
 		t.Fatalf("error %v, happened %v, reply %v", err, fault.Happened(), fault.Reply())
 	}
 	r.wantCreated(false)
@@ -71,7 +67,7 @@ func TestDroppedRequestNeverArrives(t *testing.T) {
 func TestDroppedReplyHidesWhatWasDone(t *testing.T) {
 	r := newRig(t)
 	fault := r.proxy.DropReply(kmsg.CreateTopics)
-	if err := <-r.create(); err == nil || !fault.Happened() {
+	if err := testkit.Receive(t, "the result", r.create()); err == nil || !fault.Happened() {
 		t.Fatalf("error %v, happened %v", err, fault.Happened())
 	}
 	r.wantCreated(true)
@@ -81,9 +77,9 @@ func TestHeldRequestArrivesAfterItsClientHasGone(t *testing.T) {
 	r := newRig(t)
 	fault := r.proxy.Hold(kmsg.CreateTopics)
 	result := r.create()
-	<-fault.Hit()
+	testkit.Receive(t, "the request", fault.Hit())
 	fault.CutClient()
-	if err := <-result; err == nil {
+	if err := testkit.Receive(t, "the result", result); err == nil {
 		t.Fatal("the client got an answer")
 	}
 	r.wantCreated(false)
@@ -98,22 +94,20 @@ func TestHeldReplyArrivesOnRelease(t *testing.T) {
 	r := newRig(t)
 	fault := r.proxy.HoldReply(kmsg.CreateTopics)
 	result := r.create()
-	<-fault.Hit()
+	testkit.Receive(t, "the request", fault.Hit())
 	r.wantCreated(true)
 	if len(result) > 0 {
 		t.Fatal("the client got the held reply")
 	}
 	fault.Release()
-	if err := <-result; err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, testkit.Receive(t, "the result", result))
 }
 
 func TestReleaseDisarms(t *testing.T) {
 	r := newRig(t)
 	fault := r.proxy.DropRequest(kmsg.CreateTopics)
 	fault.Release()
-	if err := <-r.create(); err != nil || fault.Happened() {
+	if err := testkit.Receive(t, "the result", r.create()); err != nil || fault.Happened() {
 		t.Fatalf("error %v, happened %v", err, fault.Happened())
 	}
 }
@@ -121,13 +115,11 @@ func TestReleaseDisarms(t *testing.T) {
 func TestBlackoutRefusesUntilRestored(t *testing.T) {
 	r := newRig(t)
 	restore := r.proxy.Blackout()
-	if err := <-r.create(); !errors.Is(err, faultproxy.ErrBlackout) {
+	if err := testkit.Receive(t, "the result", r.create()); !errors.Is(err, faultproxy.ErrBlackout) {
 		t.Fatalf("got %v, want a blackout", err)
 	}
 	restore()
-	if err := <-r.create(); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, testkit.Receive(t, "the result", r.create()))
 }
 
 func TestStallDelaysUntilResumed(t *testing.T) {
@@ -137,18 +129,14 @@ func TestStallDelaysUntilResumed(t *testing.T) {
 	testkit.Eventually(t, "the client sends", func() bool { return r.proxy.Count(kmsg.ApiVersions) > 0 })
 	r.wantCreated(false)
 	resume()
-	if err := <-result; err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, testkit.Receive(t, "the result", result))
 }
 
 func TestListenerKeepsAProducerBehindTheProxy(t *testing.T) {
 	r := newRig(t)
 	topic := testkit.Topic(t, r.brokers, 1)
 	seeds, err := r.proxy.Listen(r.brokers[0])
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	client := r.client(kgo.SeedBrokers(seeds...), kgo.TransactionalID("id"))
 	if err := errors.Join(
 		client.BeginTransaction(),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // DeliverFixture checks an outbox that load has made from frozen data. It has:
@@ -25,31 +26,31 @@ func DeliverFixture(t *testing.T, load func(*testing.T) Store) {
 
 func deliverFixture(t *testing.T, s Store, receipt string, flowing ...string) {
 	at := time.UnixMilli(1_700_000_000_123).UTC()
-	Check(t, ferry.New(s, codec.JSON[int](), ferry.Route[int]{}).EnqueueEvents(t.Context(), s.NoTx(),
+	testkit.Must(t, ferry.New(s, codec.JSON[int](), ferry.Route[int]{}).EnqueueEvents(t.Context(), s.NoTx(),
 		ferry.Event[int]{ID: "f4", Topic: "flowing", Key: []byte("k")},
 		ferry.Event[int]{ID: "s3", Topic: "stuck", Key: []byte("k")}))
 
-	sink := &Sink{receipts: map[string]string{"frozen-writer": receipt}}
-	sink.Drain(t, s)
-	sink.want(t, "flowing", flowing...)
-	sink.want(t, "other", "o1")
-	sink.want(t, "stuck")
+	sink := &testkit.Publisher{Receipts: map[string]string{"frozen-writer": receipt}}
+	testkit.Drain(t, s, sink, ferry.RelayConfig{})
+	sink.Want(t, "flowing", flowing...)
+	sink.Want(t, "other", "o1")
+	sink.Want(t, "stuck")
 	if tombstone := sink.Messages("flowing")[len(flowing)-2]; tombstone.Value != nil {
 		t.Errorf("the tombstone has the value %q", tombstone.Value)
 	}
 
 	var causes []ferry.Cause
 	for letter, err := range ferry.ListLetters(t.Context(), s, ferry.Selection{All: true}) {
-		Check(t, err)
+		testkit.Must(t, err)
 		causes = append(causes, letter.Cause)
 	}
 	if want := []ferry.Cause{{Kind: ferry.KindTooLarge, Reason: "too large for its topic", At: at, Holds: true}}; !reflect.DeepEqual(causes, want) {
 		t.Errorf("the dead letters' causes are %+v, want %+v", causes, want)
 	}
 	_, err := ferry.Redrive(t.Context(), s, ferry.Selection{All: true})
-	Check(t, err)
-	sink.Drain(t, s)
-	sink.want(t, "stuck", "s1", "s2", "s3")
+	testkit.Must(t, err)
+	testkit.Drain(t, s, sink, ferry.RelayConfig{})
+	sink.Want(t, "stuck", "s1", "s2", "s3")
 
 	got := sink.Messages("stuck")[0]
 	trace, _ := got.Header("trace")

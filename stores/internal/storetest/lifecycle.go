@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // A Package is a store's functions, bound to one database.
@@ -33,13 +34,13 @@ func (p Package) Errors(ctx context.Context, name string) (opening, creating []e
 		[]error{p.Migrate(ctx, name, 0), p.MigrateInbox(ctx, name)}
 }
 
-// WantErrors is [WantError] for every function. No error may show a password
+// WantErrors is [testkit.WantError] for every function. No error may show a password
 // that contains "secret".
 func (p Package) WantErrors(t *testing.T, name string, target error, mention string) {
 	t.Helper()
 	opening, creating := p.Errors(t.Context(), name)
 	for _, err := range append(opening, creating...) {
-		WantError(t, err, target, mention)
+		testkit.WantError(t, err, target, mention)
 		if strings.Contains(err.Error(), "secret") {
 			t.Errorf("the error shows a password: %v", err)
 		}
@@ -59,9 +60,9 @@ func (p Package) Lifecycle(t *testing.T) {
 func (p Package) create(t *testing.T, lanes int) (Store, string) {
 	t.Helper()
 	name := p.Name(t)
-	Check(t, p.Migrate(t.Context(), name, lanes))
+	testkit.Must(t, p.Migrate(t.Context(), name, lanes))
 	s, err := p.Open(t.Context(), name, 0)
-	Check(t, err)
+	testkit.Must(t, err)
 	return s, name
 }
 
@@ -74,30 +75,30 @@ func (p Package) badNames(t *testing.T) {
 func (p Package) missing(t *testing.T) {
 	opening, creating := p.Errors(t.Context(), p.Name(t))
 	for _, err := range opening {
-		WantError(t, err, ferry.ErrNotMigrated, "migrate it first")
+		testkit.WantError(t, err, ferry.ErrNotMigrated, "migrate it first")
 	}
-	Check(t, errors.Join(creating...))
+	testkit.Must(t, errors.Join(creating...))
 }
 
 func (p Package) newerFormat(t *testing.T) {
 	s, name := p.create(t, 1)
-	Check(t, p.MigrateInbox(t.Context(), name))
+	testkit.Must(t, p.MigrateInbox(t.Context(), name))
 	p.SetFormat(t, name, 2)
 	p.WantErrors(t, name, ferry.ErrNewerFormat, "format 2")
 	WantFinding(t, s, "format", ferry.SeverityProblem, "format 2")
-	WantError(t, new(Sink).Relay(t, s, ferry.RelayConfig{}).Run(t.Context()), ferry.ErrNewerFormat, "format 2")
+	testkit.WantError(t, testkit.NewRelay(t, s, new(testkit.Publisher), ferry.RelayConfig{}).Run(t.Context()), ferry.ErrNewerFormat, "format 2")
 }
 
 func (p Package) lanes(t *testing.T) {
 	s, name := p.create(t, 3)
-	Check(t, p.Migrate(t.Context(), name, 0))
-	WantError(t, p.Migrate(t.Context(), name, 4), ferry.ErrInvalid, "has 3")
-	WantError(t, p.Migrate(t.Context(), p.Name(t), 257), ferry.ErrInvalid, "lanes 257")
+	testkit.Must(t, p.Migrate(t.Context(), name, 0))
+	testkit.WantError(t, p.Migrate(t.Context(), name, 4), ferry.ErrInvalid, "has 3")
+	testkit.WantError(t, p.Migrate(t.Context(), p.Name(t), 257), ferry.ErrInvalid, "lanes 257")
 	_, err := p.Open(t.Context(), name, 4)
-	WantError(t, err, ferry.ErrInvalid, "has 3")
+	testkit.WantError(t, err, ferry.ErrInvalid, "has 3")
 	_, err = s.Claim(t.Context(), ferry.Claim{Lane: 3, Token: "t"})
-	WantError(t, err, ferry.ErrInvalid, "lane 3")
-	WantError(t, s.NoTx().Append(t.Context(), append(Rows("a"), ferry.Row{Lane: -1})), ferry.ErrInvalid, "lane -1")
+	testkit.WantError(t, err, ferry.ErrInvalid, "lane 3")
+	testkit.WantError(t, s.NoTx().Append(t.Context(), append(Rows("a"), ferry.Row{Lane: -1})), ferry.ErrInvalid, "lane -1")
 	WantNext(t, s)
 }
 
@@ -113,14 +114,14 @@ func (p Package) concurrentMigrations(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	Check(t, errors.Join(errs...))
+	testkit.Must(t, errors.Join(errs...))
 	for _, s := range stores {
 		if s.Meta() != stores[0].Meta() || s.Meta().Lanes != 8 {
 			t.Fatalf("opened both %+v and %+v", stores[0].Meta(), s.Meta())
 		}
 	}
 	Add(t, stores[0], "a")
-	Check(t, p.Migrate(ctx, name, 8))
+	testkit.Must(t, p.Migrate(ctx, name, 8))
 	WantNext(t, stores[1], "a")
 }
 
@@ -130,19 +131,19 @@ func (p Package) resetID(t *testing.T) {
 	Add(t, old, "a", "b")
 	Claim(t, old, ferry.Claim{Writer: "old-writer", MaxRows: 1})
 	before, err := old.Load(ctx, 0)
-	Check(t, err)
+	testkit.Must(t, err)
 
-	Check(t, p.ResetID(ctx, name, 0))
+	testkit.Must(t, p.ResetID(ctx, name, 0))
 	_, err = old.Lease(ctx, ferry.Lease{Relay: "r", TTL: time.Hour})
-	WantError(t, err, nil, "id has changed")
+	testkit.WantError(t, err, nil, "id has changed")
 	WantFinding(t, old, "format", ferry.SeverityProblem, "id has changed")
 
 	s, err := p.Open(ctx, name, 2)
-	Check(t, err)
+	testkit.Must(t, err)
 	after, err := s.Load(ctx, 0)
-	Check(t, err)
+	testkit.Must(t, err)
 	leases, err := s.Lease(ctx, ferry.Lease{})
-	Check(t, err)
+	testkit.Must(t, err)
 	if s.Meta().ID == old.Meta().ID || !reflect.DeepEqual(before, after) || len(leases) > 0 {
 		t.Fatalf("after the reset: %+v, the batch %+v in place of %+v, and the leases %+v", s.Meta(), after, before, leases)
 	}

@@ -4,13 +4,13 @@ package storetest
 
 import (
 	"crypto/rand"
-	"errors"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // A Store is what each of Ferry's stores is.
@@ -21,28 +21,11 @@ type Store interface {
 	NoTx() ferry.Appender
 }
 
-// Check ends the test if err is not nil.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// WantError ends the test unless err mentions some text, and matches target if
-// that is not nil.
-func WantError(t testing.TB, err, target error, mention string) {
-	t.Helper()
-	if err == nil || target != nil && !errors.Is(err, target) || !strings.Contains(err.Error(), mention) {
-		t.Fatalf("got the error %v; want one that mentions %q and matches %v", err, mention, target)
-	}
-}
-
 // WantFinding ends the test unless a check has that severity and mentions some text.
 func WantFinding(t testing.TB, s Store, check string, severity ferry.Severity, mention string) {
 	t.Helper()
 	findings, err := s.Diagnose(t.Context(), s.Meta())
-	Check(t, err)
+	testkit.Must(t, err)
 	if !slices.ContainsFunc(findings, func(f ferry.Finding) bool {
 		return f.Check == check && f.Severity == severity && strings.Contains(f.Detail, mention) && (f.Remedy == "") == (severity == ferry.SeverityOK)
 	}) {
@@ -50,11 +33,14 @@ func WantFinding(t testing.TB, s Store, check string, severity ferry.Severity, m
 	}
 }
 
+// Topic is the topic of [Rows].
+const Topic = "t"
+
 // Rows returns rows of one key in lane 0, which a relay can deliver.
 func Rows(ids ...string) []ferry.Row {
 	rows := make([]ferry.Row, len(ids))
 	for i, id := range ids {
-		rows[i] = ferry.Row{ID: id, Group: 1, Topic: "t", Key: []byte("k"), Value: []byte(id), Headers: noHeaders, Time: time.UnixMilli(1e12).UTC()}
+		rows[i] = ferry.Row{ID: id, Group: 1, Topic: Topic, Key: []byte("k"), Value: []byte(id), Headers: noHeaders, Time: time.UnixMilli(1e12).UTC()}
 	}
 	return rows
 }
@@ -65,14 +51,14 @@ var noHeaders = []byte{1}
 // Add commits the [Rows] with those ids.
 func Add(t testing.TB, s Store, ids ...string) {
 	t.Helper()
-	Check(t, s.NoTx().Append(t.Context(), Rows(ids...)))
+	testkit.Must(t, s.NoTx().Append(t.Context(), Rows(ids...)))
 }
 
 // Following completes c so that it follows its lane's latest claim.
 func Following(t testing.TB, s ferry.Store, c ferry.Claim) ferry.Claim {
 	t.Helper()
 	batch, err := s.Load(t.Context(), c.Lane)
-	Check(t, err)
+	testkit.Must(t, err)
 	c.Prev, c.Token = batch.Token, rand.Text()
 	c.Hold = ferry.Cause{Kind: ferry.KindHeld, Reason: "behind", At: time.UnixMilli(1e12).UTC(), Holds: true}
 	if c.MaxBytes == 0 {
@@ -85,7 +71,7 @@ func Following(t testing.TB, s ferry.Store, c ferry.Claim) ferry.Claim {
 func Claim(t testing.TB, s ferry.Store, c ferry.Claim) ferry.Claimed {
 	t.Helper()
 	claimed, err := s.Claim(t.Context(), Following(t, s, c))
-	Check(t, err)
+	testkit.Must(t, err)
 	return claimed
 }
 

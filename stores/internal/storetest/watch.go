@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"context"
 	"sync/atomic"
 	"testing"
 
@@ -11,9 +12,9 @@ import (
 // store reports that it listens, and returns the count of wake-ups.
 func Watch(t testing.TB, s Store) *atomic.Int64 {
 	t.Helper()
-	wakes, done := new(atomic.Int64), make(chan error)
-	go func() { done <- s.Watch(t.Context(), func() { wakes.Add(1) }) }()
-	t.Cleanup(func() { WantError(t, <-done, t.Context().Err(), "") })
+	wakes := new(atomic.Int64)
+	task := testkit.Go(t, func(ctx context.Context) error { return s.Watch(ctx, func() { wakes.Add(1) }) })
+	t.Cleanup(func() { testkit.WantError(t, task.Stop(), context.Canceled) })
 	testkit.Eventually(t, "the store listens", func() bool { return wakes.Load() > 0 })
 	return wakes
 }

@@ -5,7 +5,7 @@ import (
 	"flag"
 	"log/slog"
 	"reflect"
-	"sync"
+	"slices"
 	"testing"
 	"time"
 
@@ -89,48 +89,24 @@ func openRedis(suffix string) (site, *redis.Store, *goredis.Client) {
 	return site{newOutbox(store), store.NoTx(), must(redis.Open(ctx, db, "shop", cfg)), drop}, store, db
 }
 
-// A recorder takes Kafka's place.
-type recorder struct {
-	refuse bool
-
-	mu   sync.Mutex
-	sent []ferry.Message
-}
-
-func (r *recorder) Prepare(context.Context, ferry.Meta) error                     { return nil }
-func (r *recorder) Open(context.Context, ferry.Meta, int) (ferry.Producer, error) { return r, nil }
-func (r *recorder) Writable(context.Context, string) error                        { return nil }
-func (r *recorder) Writer() string                                                { return "" }
-func (r *recorder) Fence(context.Context, string) error                           { return nil }
-func (r *recorder) Receipt(context.Context, string) (string, error)               { return "", nil }
-func (r *recorder) Close()                                                        {}
-
-func (r *recorder) Screen(_ context.Context, msgs []ferry.Message) (refusals []ferry.Refusal, err error) {
-	for i := 0; r.refuse && i < len(msgs); i++ {
-		refusals = append(refusals, ferry.Refusal{Index: i, Err: ferry.ErrPoison})
-	}
-	return refusals, nil
-}
-
-func (r *recorder) Send(_ context.Context, msgs []ferry.Message, _ string) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.sent = append(r.sent, msgs...)
-	return nil
+// refusing returns a publisher that takes nothing. The type is testkit's, whose
+// file is copied in with this module.
+func refusing() *Publisher {
+	return &Publisher{Idempotent: true, Refuse: func(ferry.Message) error { return ferry.ErrPoison }}
 }
 
 // drain runs a relay that knows nothing of the generated code.
-func (s site) drain(r *recorder) []ferry.Message {
+func (s site) drain(pub *Publisher) []ferry.Message {
 	limited, cancel := context.WithTimeout(ctx, 90*time.Second)
 	defer cancel()
-	check(must(ferry.NewRelay(s.stock, r, ferry.RelayConfig{Logger: slog.New(slog.DiscardHandler)})).Drain(limited))
-	return r.sent
+	check(must(ferry.NewRelay(s.stock, pub, ferry.RelayConfig{Logger: slog.New(slog.DiscardHandler)})).Drain(limited))
+	return slices.Concat(pub.Batches()...)
 }
 
 // buryAndRedrive makes a dead letter of every event, and brings them all back.
 func (s site) buryAndRedrive(t *testing.T, whileDead func()) {
 	t.Helper()
-	equal(t, "sent while refusing", len(s.drain(&recorder{refuse: true})), 0)
+	equal(t, "sent while refusing", len(s.drain(refusing())), 0)
 	whileDead()
 	if must(ferry.Redrive(ctx, s.stock, ferry.Selection{All: true, Held: true})) == 0 {
 		t.Error("nothing was redriven")

@@ -38,7 +38,7 @@ func TestPendingEventsOutliveAChange(t *testing.T) {
 		want = append(want, "test.orders", "o-1", v)
 	}
 	for _, s := range sites {
-		orders, _ := consume(s.drain(new(recorder)))
+		orders, _ := consume(s.drain(&Publisher{Idempotent: true}))
 		equal(t, "orders", orders, want)
 	}
 }

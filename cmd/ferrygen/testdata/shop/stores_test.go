@@ -60,7 +60,7 @@ func (s site) enqueueAll(t *testing.T, tx ferry.Appender) {
 
 // deliversAll also shows that payloads are exact, whatever became of the columns.
 func (s site) deliversAll(t *testing.T) {
-	orders, others := consume(s.drain(new(recorder)))
+	orders, others := consume(s.drain(&Publisher{Idempotent: true}))
 	equal(t, "orders", orders, []any{"test.orders", "o-1", placed, "test.orders", "o-1", shipped})
 	want := map[string]string{"tombstone": ""}
 	for id, v := range odd {
@@ -169,7 +169,7 @@ func openAll(suffix string) []site {
 func TestLeaveEventsPending(t *testing.T) {
 	for _, s := range openAll("_next") {
 		check(s.OrderPlaced.Enqueue(ctx, s.noTx, placed))
-		s.drain(&recorder{refuse: true})
+		s.drain(refusing())
 		check(s.OrderPlaced.Enqueue(ctx, s.noTx, placed))
 	}
 }
