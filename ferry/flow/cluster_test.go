@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
@@ -60,4 +61,16 @@ func TestRefusesToRunWithoutTheGenerationFence(t *testing.T) {
 	r.write(0, "1")
 	r.refused(r.start(concat(), Config{FlushCount: 1, SnapshotTopic: r.snapshots}), ferry.ErrFatal, "Kafka 2.5")
 	r.expectSaved(0, noOffset)
+}
+
+func TestBrokerMayCreateAnOutputTopic(t *testing.T) {
+	t.Parallel()
+	fake := kfake.MustCluster(kfake.NumBrokers(1), kfake.DefaultNumPartitions(1), kfake.AllowAutoTopicCreation())
+	t.Cleanup(fake.Close)
+	r := newRig(t, fake.ListenAddrs(), 1)
+	r.cluster = &kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.AllowAutoTopicCreation()}}
+	r.write(0, "1")
+	r.start(concat(emitTo("made-on-demand")), Config{FlushCount: 1})
+	r.awaitCommit(0, 1)
+	r.equal("emitted", r.values("made-on-demand"), []string{"1"})
 }

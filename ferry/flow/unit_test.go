@@ -119,6 +119,9 @@ func TestEmittedEventHasTheDefaultsOfAnEnqueue(t *testing.T) {
 	if got, want := fmt.Sprintf("%s %s %s", m.Type, m.Key, m.Headers), "Paid k [{h kept} {content-type application/json}]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+	if err := Emit(entry, nil, ferry.Event[Paid]{Topic: "t", Tombstone: true}); err != nil || entry.table.emitted[1].Value != nil {
+		t.Errorf("a tombstone with no codec gave %v and %+v", err, entry.table.emitted)
+	}
 }
 
 func TestNewRefusesBadArguments(t *testing.T) {

@@ -112,7 +112,7 @@ func (w *writer) learnTopics(ctx context.Context, records []*kgo.Record) error {
 		if (i > 0 && r.Topic == records[i-1].Topic) || w.Knows(r.Topic) {
 			continue
 		}
-		topic, err := kafkax.Describe(ctx, w.Client(), r.Topic, false)
+		topic, err := kafkax.Describe(ctx, w.Client(), r.Topic, kafkax.MayCreate(w.Client()))
 		if err == nil {
 			err = cmp.Or(topic.Unavailable, w.Learn(topic))
 		}

@@ -58,8 +58,7 @@ func (c *topicCache) get(ctx context.Context, topic string, since time.Time) (*k
 }
 
 func (c *topicCache) refresh(ctx context.Context, topic string) (*kafkax.Topic, error) {
-	create, _ := c.admin.OptValue(kgo.AllowAutoTopicCreation).(bool)
-	info, err := describeTopic(ctx, c.admin, topic, create)
+	info, err := describeTopic(ctx, c.admin, topic, kafkax.MayCreate(c.admin))
 	if err != nil {
 		return nil, err
 	}

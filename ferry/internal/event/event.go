@@ -66,7 +66,11 @@ func NewEncoder[T any, H ~Header](c codec.Codec[T], typeName string) Encoder[T, 
 	if typeName == "" && t.PkgPath() != "" {
 		typeName = t.Name()
 	}
-	return Encoder[T, H]{c, []byte(c.ContentType()), typeName}
+	enc := Encoder[T, H]{codec: c, typeName: typeName}
+	if c != nil { // tombstones need none
+		enc.contentType = []byte(c.ContentType())
+	}
+	return enc
 }
 
 // Encode fills in the id, type and time that e lacks, and encodes its value.

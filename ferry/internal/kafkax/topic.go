@@ -120,3 +120,9 @@ func Settings(configs kadm.ResourceConfigs, err error) (map[string]string, error
 	}
 	return settings, err
 }
+
+// MayCreate reports whether the user's options let brokers create topics.
+func MayCreate(client *kgo.Client) bool {
+	create, _ := client.OptValue(kgo.AllowAutoTopicCreation).(bool)
+	return create
+}
