@@ -40,7 +40,15 @@ type address struct {
 	query   url.Values
 }
 
-var urlParts = regexp.MustCompile(`^([a-z+]+)://([^/?#@]*@)?([^/?#]*)/?([^?]*)\??(.*)$`)
+var (
+	urlParts = regexp.MustCompile(`^([a-z+]+)://([^/?#@]*@)?([^/?#]*)/?([^?]*)\??(.*)$`)
+
+	// splitPassword finds a parameter with no value after a password: the rest of that password.
+	splitPassword = regexp.MustCompile(`(?i)password=.*&[^&=]+(&|$)`)
+
+	// badPort skips the colons of an IPv6 address, which is in brackets.
+	badPort = regexp.MustCompile(`:[^,\]]*[^,\]\d\s][^,\]]*(,|$)`)
+)
 
 func parse(raw string) (address, error) {
 	m := urlParts.FindStringSubmatch(raw)
@@ -52,16 +60,22 @@ func parse(raw string) (address, error) {
 	query, queryErr := url.ParseQuery(m[5])
 	// A driver would take a part of such a password for the host or the
 	// database, and print it.
-	if userErr != nil || queryErr != nil || strings.ContainsAny(m[3]+m[4]+m[5], "@#") {
-		return address{}, errors.New("percent-encode the special characters of its password and its parameters: @ as %40, / as %2F, ? as %3F, # as %23, % as %25, ; as %3B")
+	if userErr != nil || queryErr != nil || strings.ContainsAny(m[3]+m[4]+m[5], "@#") || splitPassword.MatchString(m[5]) {
+		return address{}, errors.New("percent-encode the special characters of its password and its parameters: @ as %40, / as %2F, ? as %3F, # as %23, % as %25, ; as %3B, & as %26")
+	}
+	if badPort.MatchString(a.hosts) {
+		return address{}, errors.New("a port must be a number, and a password must be followed by @ and the host")
 	}
 	a.query = query
 	return a, nil
 }
 
 var (
-	userInfo      = regexp.MustCompile(`(?s)(://[^:/\s]*:).*@`)
-	passwordParam = regexp.MustCompile(`(?i)(password\s*=\s*|session_token:)(?:'[^']*'|[^&\s]+)`)
+	userInfo = regexp.MustCompile(`(?s)(://[^:/\n]*:).*@`)
+
+	// Only a space ends a password: in a key=value string, "&" is a part of it,
+	// and so is a space that is quoted or follows a backslash.
+	passwordParam = regexp.MustCompile(`(?is)(password\s*=\s*|session_token:)(?:'(?:\\.|[^'])*'?|"(?:\\.|[^"])*"?)?(?:\\.|\S)*`)
 )
 
 // Redact hides the passwords of any URLs and connection strings in text.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net/url"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -64,6 +65,9 @@ func Connect(ctx context.Context, cfg Config) (Database, error) {
 		return nil, errors.New("the connect timeout must be above zero")
 	}
 	db, err := schemes[addr.scheme].dial(addr, cfg)
+	if quoting, ok := errors.AsType[*url.Error](err); ok {
+		err = quoting.Err // without the URL
+	}
 	if err != nil {
 		return nil, fmt.Errorf("store URL: %s", Redact(err.Error()))
 	}
