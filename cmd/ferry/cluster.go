@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/ferry-outbox/ferry-go/cmd/internal/textfile"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 )
 
@@ -65,11 +67,11 @@ func (f *clusterFlags) tlsConfig() (*tls.Config, error) {
 	}
 	cfg := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: f.TLSServerName}
 	if f.TLSCA != "" {
-		pem, err := os.ReadFile(f.TLSCA)
+		certs, err := readPEM(f.TLSCA)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
-		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM(pem) {
+		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM(certs) {
 			return nil, fmt.Errorf("--tls-ca: %s has no PEM certificate", f.TLSCA)
 		}
 	}
@@ -81,7 +83,7 @@ func (f *clusterFlags) tlsConfig() (*tls.Config, error) {
 	}
 	// Read at each handshake, so that a renewed certificate needs no restart.
 	cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(f.TLSCert, cmp.Or(f.TLSKey, f.TLSCert))
+		pair, err := loadKeyPair(f.TLSCert, cmp.Or(f.TLSKey, f.TLSCert))
 		if err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
@@ -89,6 +91,27 @@ func (f *clusterFlags) tlsConfig() (*tls.Config, error) {
 	}
 	_, err := cfg.GetClientCertificate(nil)
 	return cfg, err
+}
+
+func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, certErr := readPEM(certFile)
+	key, keyErr := readPEM(keyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
+}
+
+// readPEM blames the encoding only if it finds no block, since the comments
+// around blocks may be in any.
+func readPEM(path string) ([]byte, error) {
+	text, err := textfile.Read(path)
+	if block, _ := pem.Decode(text); block == nil {
+		if err := textfile.Check(text); err != nil {
+			return nil, fmt.Errorf("%s is not PEM: %w", path, err)
+		}
+	}
+	return text, err
 }
 
 func (f *clusterFlags) mechanism() (sasl.Mechanism, error) {

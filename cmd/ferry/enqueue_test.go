@@ -43,6 +43,7 @@ func TestABadLineEnqueuesNothing(t *testing.T) {
 		f.command("enqueue").reading(good+`{"topic":"t","vaule":1}`).exits(1, "line 2002", `"vaule"`, "nothing was enqueued")
 		f.command("enqueue").reading(line("t", "k", "1")+line("a b", "k", "1")).exits(1, "line 2", "topic")
 		f.command("enqueue", "--max-bytes", "200").reading(line("t", strings.Repeat("k", 200), "1")).exits(1, "line 1", "too large", "--max-bytes")
+		f.command("enqueue").reading(line("t", "k", "1")+"\"caf\xe9\"").exits(1, "line 2", "not valid UTF-8")
 		f.command("enqueue").exits(0, "enqueued 0 events")
 		f.has(0, 0, 0)
 

@@ -2,8 +2,9 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"strings"
+
+	"github.com/ferry-outbox/ferry-go/cmd/internal/textfile"
 )
 
 // A secret is given either by a flag or by the file that its -file twin names.
@@ -18,11 +19,14 @@ func (s secret) read() (string, error) {
 	case s.file == "":
 		return "", fmt.Errorf("%[1]s or %[1]s-file is required", s.flag)
 	}
-	content, err := os.ReadFile(s.file)
+	content, err := textfile.Read(s.file)
 	if err != nil {
 		return "", fmt.Errorf("%s-file: %w", s.flag, err)
 	}
-	value := strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+	if err := textfile.Check(content); err != nil {
+		return "", fmt.Errorf("%s-file: %s: %w", s.flag, s.file, err)
+	}
+	value := strings.TrimRight(string(content), "\r\n")
 	if value == "" {
 		return "", fmt.Errorf("%s-file: %s is empty", s.flag, s.file)
 	}

@@ -64,7 +64,6 @@ func TestEveryWayToSaveAFileReadsAlike(t *testing.T) {
 		"no last newline": strings.TrimSpace(sample),
 		"PowerShell":      asUTF16("\ufeff"+crlf, binary.LittleEndian),
 		"UTF-16BE":        asUTF16("\ufeff"+sample, binary.BigEndian),
-		"UTF-16, no BOM":  asUTF16(sample, binary.LittleEndian),
 	} {
 		for _, in := range []io.Reader{strings.NewReader(input), iotest.OneByteReader(strings.NewReader(input))} {
 			if got, err := readAll(in); err != nil || !reflect.DeepEqual(got, sampleEvents) {
@@ -85,6 +84,8 @@ func TestABadRecordNamesItsLineAndCause(t *testing.T) {
 		`{"topic":"a","key":7,"value":1}`:                     `"key": expected a string`,
 		`{"topic":"a","key":"\ud800x","value":1}`:             "surrogate",
 		`{"topic":"a","value":1,"headers":{"h":"1","h":"2"}}`: "use a list",
+		`{"topic":"a","key":"\\ufffd\udc00","value":1}`:       "surrogate",
+		`{"topic":"a","value":1,"headers":{"\ud800":""}}`:     "surrogate",
 		`{"topic":"a","value":1,"headers":{"h":1}}`:           `"h": expected a string`,
 		`{"topic":"a","value":1,"headers":[{"key":"h"}]}`:     "item 1",
 		`{"topic":"a","value":1,"headers":"h"}`:               "expected an object",
@@ -100,14 +101,25 @@ func TestABadRecordNamesItsLineAndCause(t *testing.T) {
 	}
 	wide := asUTF16("\ufeff"+good, binary.LittleEndian)
 	for input, want := range map[string]string{
-		wide + "{":             "line 3: the text is not valid UTF-16",
-		wide + "\x00\xd8{\x00": "line 3: the text is not valid UTF-16",
-		"\xff\xfe\x00\x00":     "UTF-32",
-		"\x1f\x8b\x08\x00":     "compressed",
+		wide + "{":                               "line 3: expected one JSON object",
+		wide + "\x00\xd8{\x00":                   "line 3: expected one JSON object",
+		asUTF16(sample, binary.LittleEndian):     "line 1: the text has NUL bytes, as UTF-16 with no byte order mark",
+		asUTF16(sample, binary.BigEndian):        "line 1: the text has NUL bytes, as UTF-16 with no byte order mark",
+		"\ufeff" + good + "{\"topic\":\"\xe9\"}": "line 3: the text is not valid UTF-8",
+		"\xff\xfe\x00\x00":                       "UTF-32",
+		"\x1f\x8b\x08\x00":                       "compressed",
 	} {
 		if _, err := readAll(strings.NewReader(input)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", input, err, want)
 		}
+	}
+}
+
+func TestAReplacementCharacterThatIsMeantIsKept(t *testing.T) {
+	const written, meant = "\ufffd" + `\uFFFD\\\ufffd`, "\ufffd\ufffd\\\ufffd"
+	got, err := readAll(strings.NewReader(`{"topic":"a","value":1,"key":"` + written + `","headers":{"` + written + `":null}}`))
+	if want := []event{{Topic: "a", Value: []byte("1"), Key: []byte(meant), Headers: []ferry.Header{{Key: meant}}}}; err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf8"
 
+	"github.com/ferry-outbox/ferry-go/cmd/internal/textfile"
 	"github.com/ferry-outbox/ferry-go/ferry"
 )
 
@@ -22,7 +22,7 @@ type Reader struct {
 
 // NewReader returns a Reader that gives up on a line after maxLine bytes.
 func NewReader(r io.Reader, maxLine int) *Reader {
-	lines := bufio.NewScanner(&textReader{raw: bufio.NewReader(r)})
+	lines := bufio.NewScanner(textfile.NewReader(r))
 	lines.Buffer(nil, maxLine+len("\r\n"))
 	lines.Split(splitLines)
 	return &Reader{lines: lines, maxLine: maxLine}
@@ -58,10 +58,10 @@ func (r *Reader) next() (e ferry.Event[[]byte], err error) {
 		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
-		if !utf8.Valid(line) {
-			return e, errors.New("the text is not valid UTF-8; save the file as UTF-8")
+		if err := textfile.Check(line); err != nil {
+			return e, err
 		}
-		return parseRecord(bytes.Clone(line))
+		return parseRecord(line)
 	}
 }
 

@@ -5,13 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 )
 
 func parseRecord(line []byte) (e ferry.Event[[]byte], err error) {
-	record := bytes.Trim(line, space)
+	record := bytes.TrimLeft(line, " \t\r")
 	if record[0] != '{' {
 		return e, fmt.Errorf(`expected one JSON object, such as {"topic":"orders","value":1}, but the line starts with %.20q`, record)
 	}
@@ -72,7 +71,11 @@ func parseHeaders(value []byte) (headers []ferry.Header, err error) {
 		}
 		return headers, err
 	case '[':
-		for i, item := range items(value) {
+		var items []json.RawMessage
+		if err := json.Unmarshal(value, &items); err != nil {
+			return nil, err
+		}
+		for i, item := range items {
 			h, err := parseHeader(item)
 			if err != nil {
 				return nil, fmt.Errorf("item %d: %w", i+1, err)
@@ -90,7 +93,7 @@ func parseHeader(item []byte) (h ferry.Header, err error) {
 	if item[0] != '{' {
 		return h, errHeaderShape
 	}
-	var given []string
+	given := 0
 	err = members(item, func(name string, value []byte) (err error) {
 		switch {
 		case name == "key" && !isNull(value):
@@ -100,10 +103,10 @@ func parseHeader(item []byte) (h ferry.Header, err error) {
 		default:
 			return errHeaderShape
 		}
-		given = append(given, name)
+		given++
 		return err
 	})
-	if err == nil && (!slices.Contains(given, "key") || !slices.Contains(given, "value")) {
+	if err == nil && given < 2 {
 		err = errHeaderShape
 	}
 	return h, err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"go/token"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/model"
 	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/naming"
 	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/schema"
+	"github.com/ferry-outbox/ferry-go/cmd/internal/textfile"
 	"github.com/ferry-outbox/ferry-go/ferry"
 )
 
@@ -104,9 +106,16 @@ func (r *run) schemaName(e *schema.Event) string {
 
 func (r *run) readSnapshot() error {
 	file := r.path(r.snapshotName())
-	data, found, err := readText(file)
-	if err != nil || !found {
+	data, err := textfile.Read(file)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
 		return err
+	}
+	if err := textfile.Check(data); err != nil {
+		r.problems.Add(token.Position{Filename: file}, "%v", err)
+		return r.problems
 	}
 	if r.old, err = schema.Parse(file, data); err == nil && r.old.Outbox != r.Outbox {
 		r.problems.Add(token.Position{Filename: file}, "the snapshot belongs to outbox %q, whose files clash with those of %q; choose another name", r.old.Outbox, r.Outbox)

@@ -41,6 +41,7 @@ func (o *output) addJSON(name string, v any) error {
 }
 
 // readText undoes what a checkout or an editor on Windows does to a file.
+// It decodes nothing: a Go or SQL file in UTF-16 is of no use, and must not pass as current.
 func readText(path string) (text []byte, found bool, err error) {
 	text, err = os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
