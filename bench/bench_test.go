@@ -2,6 +2,9 @@ package main
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +35,63 @@ func TestBadFlagsAreNamed(t *testing.T) {
 func TestThePageHasItsMarkers(t *testing.T) {
 	if _, err := splicePage(defaultPage, ""); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestEveryFigureOfThePageIsMeasuredAndStandsOnce(t *testing.T) {
+	groups, seen := merge(catalog()), map[*arm][]metric{}
+	for _, q := range questions {
+		for _, row := range q.rows {
+			for _, name := range row.arms {
+				a := findArm(groups, row.group, name)
+				if name != "" && (a == nil || slices.Contains(seen[a], row.metric)) {
+					t.Errorf("%s: %q is not in the catalog, or is shown twice", row.what, name)
+				}
+				seen[a] = append(seen[a], row.metric)
+			}
+		}
+	}
+}
+
+func TestThePageGetsOneTableOfWhatWasRunAndNoTargets(t *testing.T) {
+	groups, path := merge(catalog()), filepath.Join(t.TempDir(), "page.md")
+	const begin, end = "head\n<!-- results: written by make bench -->\n", "<!-- end of results -->\ntail\n"
+	found := results{
+		findArm(groups, postgresGroup, "Ferry, batch 1,000"): {{drainRate: 900}, {drainRate: 1000}, {drainRate: 1100}},
+		findArm(groups, postgresGroup, "Debezium"):           nil,
+		findArm(groups, postgresGroup, "8 bare loops"):       {{drainRate: 2000}},
+		findArm(groups, killsGroup, "Watermill"):             {{repeats: 7}},
+	}
+	if err := errors.Join(os.WriteFile(path, []byte(begin+"old\n"+end), 0o600), writePage(path, "- about\n", found.answer(groups))); err != nil {
+		t.Fatal(err)
+	}
+	page, pageErr := os.ReadFile(path)
+	chart, chartErr := os.ReadFile(strings.TrimSuffix(path, "md") + "svg")
+	if err := errors.Join(pageErr, chartErr); err != nil {
+		t.Fatal(err)
+	}
+	want := begin + `
+![Bar charts of the drain rates and median latencies in the table below](page.svg)
+
+| | Ferry, exactly once | Ferry, at least once | Debezium, exactly once | Watermill, at least once | for comparison |
+| --- | --- | --- | --- | --- | --- |
+| **How fast does a backlog drain?** | | | | | |
+| PostgreSQL, batch 1,000 (events/s) | 1,000 ±10% | | failed | | 8 bare loops: 2,000 |
+| **What happens when a relay dies?** | | | | | |
+| repeats after 20 kills, batch 1,000, lease 2 s (events) | | | | 7 | |
+
+- about
+
+` + end
+	if got := regexp.MustCompile(`( ) +|(---)-+`).ReplaceAllString(string(page), "$1$2"); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+	var texts []string
+	for _, match := range regexp.MustCompile(`>([^<]+)</text>`).FindAllStringSubmatch(string(chart), -1) {
+		texts = append(texts, match[1])
+	}
+	if want := []string{questions[0].rows[0].chart, "Ferry, exactly once", "1,000", "Debezium, exactly once", "failed", "8 bare loops", "2,000"}; !slices.Equal(texts, want) {
+		t.Errorf("the chart says %q, want %q", texts, want)
 	}
 }
 

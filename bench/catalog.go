@@ -20,6 +20,17 @@ const (
 	usualBacklog = 200_000
 )
 
+// The titles of the printed tables.
+const (
+	postgresGroup   = "Drain from PostgreSQL"
+	latencyGroup    = "Commit to consumer"
+	writersGroup    = "Business transactions with one enqueue"
+	hardshipGroup   = "Backlogs and PostgreSQL's bad days"
+	operationsGroup = "Idling and takeover"
+	libraryGroup    = "Generated code and folds"
+	killsGroup      = "Repeats after 20 kills in mid-drain"
+)
+
 // The systems, as most scenarios set them up.
 var (
 	ferryTuned      = system.Spec{Kind: system.Ferry, Lanes: lanes, Batch: batch}
@@ -56,25 +67,25 @@ func catalog() []scenario {
 }
 
 // againstBare compares Ferry with one bare loop and with one for each lane.
-func againstBare(store system.Store, events int, target report.Target) (ferry *arm, checks []check, bare []*arm) {
+func againstBare(store system.Store, events int, target report.Target) (ferry *arm, checks []check) {
 	inStore := func(s *system.Spec) { s.Store = store }
 	procedure, many := drain(events, keys), with(bareLoops, inStore)
 	ferry = newArm("Ferry, batch 1,000", with(ferryTuned, inStore), procedure, procedure)
-	bare = []*arm{
+	bare := []*arm{
 		newArm("1 bare loop", with(many, func(s *system.Spec) { s.Lanes = 1 }), procedure),
 		newArm("8 bare loops", many, procedure),
 	}
 	return ferry, []check{
 		compare("exactly once, batch 1,000", drainRate, ferry, noTarget, bare[0]),
-		compare("the same", drainRate, ferry, noTarget, bare[1]),
-		compare("the same, against the faster", drainRate, ferry, target, bare...),
-	}, bare
+		compare("exactly once, batch 1,000", drainRate, ferry, noTarget, bare[1]),
+		compare("exactly once, batch 1,000, against the faster", drainRate, ferry, target, bare...),
+	}
 }
 
 func postgresDrains() []scenario {
-	const group = "Drain from PostgreSQL"
+	const group = postgresGroup
 	usual, logged := drain(usualBacklog, keys), drain(100_000, keys)
-	ferry, checks, bare := againstBare(system.Postgres, usualBacklog, report.AtLeast(0.9))
+	ferry, checks := againstBare(system.Postgres, usualBacklog, report.AtLeast(0.9))
 	var (
 		labelled   = newArm("8 bare loops with headers", with(bareLoops, func(s *system.Spec) { s.Headers = true }), usual)
 		forwarder  = newArm("Watermill", watermill, drain(8_000, keys), drain(8_000, keys))
@@ -86,13 +97,11 @@ func postgresDrains() []scenario {
 	)
 	return []scenario{
 		{name: "drain", group: group, checks: append(checks,
-			compare("the same", drainRate, ferry, noTarget, labelled),
+			compare("exactly once, batch 1,000", drainRate, ferry, noTarget, labelled),
 			compare("exactly once, batch 1,000", drainRate, ferry, report.AtLeast(20), forwarder),
-			compare("the same", drainRate, ferry, noTarget, forwarders),
-			compare("the same", drainRate, ferry, report.AtLeast(3), connector),
-		), panels: []panel{
-			{group + ", events/s (more is better)", drainRate, []*arm{ferry, defaults, bare[0], bare[1], connector, forwarder, forwarders}},
-		}},
+			compare("exactly once, batch 1,000", drainRate, ferry, noTarget, forwarders),
+			compare("exactly once, batch 1,000", drainRate, ferry, report.AtLeast(3), connector),
+		)},
 		{name: "defaults", group: group, checks: []check{compare("exactly once, default settings", drainRate, defaults, report.AtLeast(0.5), ferry)}},
 		{name: "modes", group: group, checks: []check{compare("transactional mode", drainRate, ferry, report.AtLeast(0.8), idempotent)}},
 		{name: "hotkey", group: group, checks: []check{compare("one hot key", drainRate, hot, report.AtLeast(0.4), ferry)}},
@@ -100,11 +109,8 @@ func postgresDrains() []scenario {
 }
 
 func storeDrain(name, title string, store system.Store, events int) scenario {
-	ferry, checks, bare := againstBare(store, events, report.AtLeast(0.8))
-	group := "Drain from " + title
-	return scenario{name: name, group: group, checks: checks, panels: []panel{
-		{group + ", events/s (more is better)", drainRate, append([]*arm{ferry}, bare...)},
-	}}
+	_, checks := againstBare(store, events, report.AtLeast(0.8))
+	return scenario{name: name, group: "Drain from " + title, checks: checks}
 }
 
 func latencies() scenario {
@@ -117,26 +123,23 @@ func latencies() scenario {
 		forwarder  = newArm("Watermill", watermill, both)
 		connector  = newArm("Debezium", debezium, both, warmUp)
 	)
-	s := scenario{name: "latency", group: "Commit to consumer"}
+	s := scenario{name: "latency", group: latencyGroup}
 	for _, l := range []load{quiet, busy} {
 		for _, m := range []metric{l.p50(), l.p99()} {
 			s.checks = append(s.checks,
 				compare("exactly once, "+m.name, m, ferry, report.Below(1), connector),
-				compare("the same", m, ferry, report.Below(1), forwarder),
-				compare("the same", m, ferry, report.AtMost(3), direct),
+				compare("exactly once, "+m.name, m, ferry, report.Below(1), forwarder),
+				compare("exactly once, "+m.name, m, ferry, report.AtMost(3), direct),
 				compare("idempotent, "+m.name, m, idempotent, report.Below(1), forwarder),
-				compare("the same", m, idempotent, report.AtMost(3), plain),
+				compare("idempotent, "+m.name, m, idempotent, report.AtMost(3), plain),
 			)
 		}
-		s.panels = append(s.panels, panel{
-			s.group + " " + l.p50().name + ", ms (less is better)", l.p50(), []*arm{ferry, direct, connector, idempotent, plain, forwarder},
-		})
 	}
 	return s
 }
 
 func enqueues() []scenario {
-	const group, crowd = "Business transactions with one enqueue", 10_000
+	const group, crowd = writersGroup, 10_000
 	enqueue := scenario{name: "enqueue", group: group}
 	for _, size := range []struct {
 		label                 string
@@ -162,7 +165,7 @@ func enqueues() []scenario {
 }
 
 func hardships() []scenario {
-	const group = "Backlogs and PostgreSQL's bad days"
+	const group = hardshipGroup
 	var (
 		usual    = newArm("backlog of 200,000", ferryTuned, drain(usualBacklog, keys))
 		large    = newArm("backlog of 2,000,000", ferryTuned, drain(10*usualBacklog, keys))
@@ -173,7 +176,7 @@ func hardships() []scenario {
 		{name: "backlog", group: group, checks: []check{
 			compare("drain of 2,000,000", drainRate, large, report.AtLeast(0.9), usual),
 			compare("its relay's peak memory", peakMemory, large, report.AtMost(1.2), usual),
-			compare("the same", peakMemory, large, report.Below(100)),
+			compare("its relay's peak memory", peakMemory, large, report.Below(100)),
 		}},
 		{name: "snapshot", group: group, checks: []check{
 			compare("drain of 1,000,000 under an old snapshot", drainRate, snapshot, report.AtLeast(0.5), usual),
@@ -185,11 +188,9 @@ func hardships() []scenario {
 	}
 }
 
-const operations = "Idling and takeover"
-
 func idling() scenario {
 	ferry := newArm("idle", ferryDefault, idle)
-	return scenario{name: "idle", group: operations, checks: []check{
+	return scenario{name: "idle", group: operationsGroup, checks: []check{
 		compare("idle: writes other than leases", idleWrites, ferry, report.AtMost(0)),
 		compare("idle: the relay's CPU", idleCPU, ferry, report.Below(1)),
 	}}
@@ -199,20 +200,18 @@ func takeovers() scenario {
 	const lease = 2 * time.Second
 	stopped := newArm("clean stop", ferryDefault, takeover(stop))
 	killed := newArm("kill", with(ferryDefault, func(s *system.Spec) { s.Lease = lease }), takeover(kill))
-	return scenario{name: "takeover", group: operations, checks: []check{
+	return scenario{name: "takeover", group: operationsGroup, checks: []check{
 		compare("takeover after a clean stop", longestDelay, stopped, report.Below(1)),
 		compare(fmt.Sprintf("takeover after a kill, lease %v", lease), longestDelay, killed, report.AtMost(lease.Seconds()+2)),
 	}}
 }
-
-const library = "Generated code and folds"
 
 func encoding() scenario {
 	benchmark := func(name, pattern string) *arm {
 		return goBenchmark(name, "./cmd/ferrygen/internal/corpus", pattern, "200ms", map[string]metric{"ns/op": callTime, "allocs/op": allocations})
 	}
 	encoder, decoder := benchmark("generated encoder", "Encode/generated"), benchmark("generated decoder", "Decode/generated")
-	return scenario{name: "codec", group: library, checks: []check{
+	return scenario{name: "codec", group: libraryGroup, checks: []check{
 		compare("generated encoder", callTime, encoder, report.AtMost(0.5), benchmark("json.Marshal", "Encode/encoding-json")),
 		compare("its allocations, into a reused buffer", allocations, encoder, report.AtMost(0)),
 		compare("generated decoder", callTime, decoder, noTarget, benchmark("json.Unmarshal", "Decode/encoding-json")),
@@ -225,7 +224,7 @@ func recovery() scenario {
 		return goBenchmark(report.Number(float64(keys))+" keys", "./ferry/flow", fmt.Sprint("Recovery/keys=", keys), "1x", units)
 	}
 	small, large := fold(100_000), fold(1_000_000)
-	return scenario{name: "recovery", group: library, checks: []check{
+	return scenario{name: "recovery", group: libraryGroup, checks: []check{
 		compare("recovery of a fold's partition with 1,000,000 keys", timePerKey, large, noTarget, small),
 		compare("its live heap", heapPerKey, large, noTarget, small),
 	}}
@@ -233,7 +232,7 @@ func recovery() scenario {
 
 func repeatsUnderKills() scenario {
 	ferry := with(ferryTuned, func(s *system.Spec) { s.Lease = 2 * time.Second })
-	s := scenario{name: "kills", group: "Repeats after 20 kills in mid-drain", untimed: true}
+	s := scenario{name: "kills", group: killsGroup, untimed: true}
 	for _, a := range []*arm{
 		newArm("Ferry, exactly once", ferry, kills(40_000)),
 		newArm("Ferry, idempotent", with(ferry, func(s *system.Spec) { s.Idempotent = true }), kills(40_000)),

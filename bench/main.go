@@ -1,5 +1,6 @@
 // Command bench measures Ferry beside its peers, on real servers. Run it with
-// "make bench"; docs/performance.md has the method and the results.
+// "make bench", which prints each figure beside its target;
+// docs/performance.md has the method and the results.
 package main
 
 import (

@@ -28,27 +28,22 @@ func splicePage(path, results string) (string, error) {
 	return spliced, nil
 }
 
-func (r *runner) writePage(groups []scenario) error {
-	chart := strings.TrimSuffix(r.page, filepath.Ext(r.page)) + ".svg"
-	var text strings.Builder
-	var panels []report.Panel
-	fmt.Fprintf(&text, "![Bar charts of the rates and latencies in the tables below](%s)\n\n", filepath.Base(chart))
-	fmt.Fprintf(&text, "- Command: `%s`, on %s. Runs of each figure: %d.\n", command(), time.Now().Format(time.DateOnly), r.runs)
-	fmt.Fprintf(&text, "- Hardware, shared by all servers and clients: %s.\n", hardware())
-	fmt.Fprintf(&text, "- Versions: %s.\n", strings.Join(append(r.lab.Versions(), moduleVersions()...), ", "))
-	for _, group := range groups {
-		if rows := r.results.rows(group.checks); len(rows) > 0 {
-			fmt.Fprintf(&text, "\n### %s\n\n%s", group.group, report.Table(rows))
-		}
-		for _, p := range group.panels {
-			panels = append(panels, r.results.draw(p))
-		}
-	}
-	page, err := splicePage(r.page, text.String())
+// writePage puts the answers into the page at path, below the lines that say
+// how they were measured, and draws the chart beside it.
+func writePage(path, about string, questions []report.Question) error {
+	chart := strings.TrimSuffix(path, filepath.Ext(path)) + ".svg"
+	page, err := splicePage(path, fmt.Sprintf("![Bar charts of the drain rates and median latencies in the table below](%s)\n\n%s\n%s",
+		filepath.Base(chart), report.Answers(questions), about))
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(r.page, []byte(page), 0o644), os.WriteFile(chart, []byte(report.Chart(panels)), 0o644))
+	return errors.Join(os.WriteFile(path, []byte(page), 0o644), os.WriteFile(chart, []byte(report.Chart(report.Panels(questions))), 0o644))
+}
+
+func (r *runner) about() string {
+	return fmt.Sprintf("- Command: `%s`, on %s. Runs of each figure: %d.\n", command(), time.Now().Format(time.DateOnly), r.runs) +
+		fmt.Sprintf("- Hardware, shared by all servers and clients: %s.\n", hardware()) +
+		fmt.Sprintf("- Versions: %s.\n", strings.Join(append(r.lab.Versions(), moduleVersions()...), ", "))
 }
 
 func command() string {

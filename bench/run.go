@@ -46,7 +46,7 @@ func run(ctx context.Context, opts options) (err error) {
 	}
 	fmt.Printf("\nAll that took %v.\n", time.Since(began).Round(time.Second))
 	if opts.page != "" {
-		if err := r.writePage(groups); err != nil {
+		if err := writePage(opts.page, r.about(), r.results.answer(groups)); err != nil {
 			return err
 		}
 		fmt.Println("Wrote", opts.page, "and its chart.")

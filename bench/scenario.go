@@ -30,7 +30,7 @@ type arm struct {
 	standalone bool
 }
 
-// A check is a row of the table: a figure of one arm, and perhaps its ratio to
+// A check is a row of the printed table of targets: a figure of one arm, and perhaps its ratio to
 // the highest of some others.
 type check struct {
 	what    string
@@ -47,13 +47,6 @@ func compare(what string, m metric, of *arm, target report.Target, against ...*a
 // noTarget is for figures that are only reported.
 var noTarget report.Target
 
-// A panel is a part of the chart.
-type panel struct {
-	title  string
-	metric metric
-	arms   []*arm
-}
-
 // A scenario is a set of checks that can be chosen by name.
 type scenario struct {
 	name string
@@ -63,7 +56,6 @@ type scenario struct {
 	group string
 
 	checks []check
-	panels []panel
 
 	// untimed arms run only once, and all at the same time.
 	untimed bool
@@ -75,7 +67,7 @@ func merge(scenarios []scenario) []scenario {
 	for _, s := range scenarios {
 		if n := len(groups); n > 0 && groups[n-1].group == s.group {
 			last := &groups[n-1]
-			last.checks, last.panels = slices.Concat(last.checks, s.checks), slices.Concat(last.panels, s.panels)
+			last.checks = slices.Concat(last.checks, s.checks)
 		} else {
 			groups = append(groups, s)
 		}
@@ -126,14 +118,4 @@ func (r results) rows(checks []check) []report.Row {
 func (r results) lacks(a *arm) bool {
 	_, ran := r[a]
 	return !ran
-}
-
-func (r results) draw(p panel) report.Panel {
-	drawn := report.Panel{Title: p.title}
-	for _, a := range p.arms {
-		if !r.lacks(a) {
-			drawn.Bars = append(drawn.Bars, report.Bar{Figure: r.figure(a, p.metric), Highlight: a.spec.Kind == system.Ferry})
-		}
-	}
-	return drawn
 }

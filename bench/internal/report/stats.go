@@ -1,4 +1,4 @@
-// Package report turns measurements into a table, a chart and a page.
+// Package report turns measurements into tables, a chart and a page.
 package report
 
 import (

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -61,13 +62,13 @@ func (r Row) cells() []string {
 	}
 	var theirs, ratio, target, verdict string
 	if len(r.Against) > 0 {
-		theirs = best.Name + ": " + r.show(best.Runs)
+		theirs = best.Name + ": " + show(best.Runs, r.Unit)
 	}
 	if r.Target != (Target{}) {
 		target = fmt.Sprintf("%s %g", r.Target.relation, r.Target.bound)
 	}
 	if failed {
-		return []string{r.What, r.show(r.Runs), theirs, "", target, "FAILED"}
+		return []string{r.What, show(r.Runs, r.Unit), theirs, "", target, "FAILED"}
 	}
 
 	judged := r.Runs.Median()
@@ -82,14 +83,14 @@ func (r Row) cells() []string {
 	default:
 		verdict = "**missed**"
 	}
-	return []string{r.What, r.show(r.Runs), theirs, ratio, target, verdict}
+	return []string{r.What, show(r.Runs, r.Unit), theirs, ratio, target, verdict}
 }
 
-func (r Row) show(runs Runs) string {
+func show(runs Runs, unit string) string {
 	if len(runs) == 0 {
 		return "failed"
 	}
-	text := strings.TrimSpace(Number(runs.Median()) + " " + r.Unit)
+	text := strings.TrimSpace(Number(runs.Median()) + " " + unit)
 	if len(runs) > 1 && runs.Median() != 0 {
 		text += fmt.Sprintf(" ±%.0f%%", 100*runs.spread())
 	}
@@ -110,12 +111,18 @@ func Number(v float64) string {
 	return text
 }
 
-// Table returns the rows in Markdown, with the columns lined up for a terminal.
+// Table returns the rows beside their targets, in Markdown.
 func Table(rows []Row) string {
-	lines := [][]string{{"what", "measured", "compared with", "ratio", "target", "result"}, {"-", "-", "-", "-", "-", "-"}}
+	lines := [][]string{{"what", "measured", "compared with", "ratio", "target", "result"}}
 	for _, row := range rows {
 		lines = append(lines, row.cells())
 	}
+	return markdown(lines)
+}
+
+// markdown lines the columns up for a terminal. The first line is the heading.
+func markdown(lines [][]string) string {
+	lines = slices.Insert(lines, 1, slices.Repeat([]string{"-"}, len(lines[0])))
 	widths := make([]int, len(lines[0]))
 	for _, line := range lines {
 		for i, cell := range line {
