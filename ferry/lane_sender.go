@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 )
 
 // storeTimeout bounds a call to the store, so that a dead connection cannot
@@ -18,7 +20,7 @@ type laneSender struct {
 	pub   Publisher
 	cfg   RelayConfig
 	lane  LaneInfo
-	hooks observers
+	hooks hookq.Set[Hooks]
 
 	// await blocks until the lane may have events, or stop ends.
 	await func(stop context.Context)
@@ -134,7 +136,9 @@ func (s *laneSender) deliver(ctx context.Context, producer Producer, token strin
 	if err != nil {
 		return false, err
 	}
-	s.hooks.claimed(BatchInfo{s.lane, msgs, claimedAt, time.Now()})
+	info := BatchInfo{s.lane, msgs, claimedAt, time.Now()}
+	bytes := info.size()
+	hookq.CallSized(s.hooks, onClaimed, info, bytes)
 	if len(refusals) == 0 {
 		if refusals, err = producer.Screen(ctx, msgs); err != nil {
 			return false, err
@@ -157,7 +161,7 @@ func (s *laneSender) deliver(ctx context.Context, producer Producer, token strin
 		return false, err
 	}
 	s.size.sent(len(rows))
-	s.hooks.published(BatchInfo{s.lane, msgs, start, time.Now()})
+	hookq.CallSized(s.hooks, onPublished, BatchInfo{s.lane, msgs, start, time.Now()}, bytes)
 	return true, nil
 }
 
@@ -179,7 +183,7 @@ func (s *laneSender) report(letters []Letter) {
 	for _, l := range letters {
 		if l.Kind.Dead() {
 			s.cfg.Logger.Error("event became a dead letter", "lane", l.Lane, "id", l.ID, "topic", l.Topic, "reason", l.Reason)
-			s.hooks.dead(l)
+			hookq.CallSized(s.hooks, onDead, l, l.Size())
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
@@ -62,8 +63,8 @@ func (w *worker) run() {
 	defer w.abandon()
 	log := w.cfg.Logger.With("lane", w.lane.Lane)
 	log.Debug("lane gained")
-	w.hooks.gained(w.lane)
-	defer w.hooks.lost(w.lane)
+	hookq.Call(w.hooks, onLaneGained, w.lane)
+	defer hookq.Call(w.hooks, onLaneLost, w.lane)
 	defer log.Debug("lane lost")
 
 	// A relay that wakes from a pause past its lease starts no tenure,
@@ -73,7 +74,7 @@ func (w *worker) run() {
 		if err == nil || (w.stop.Err() != nil && errors.Is(err, context.Canceled)) {
 			return
 		}
-		w.hooks.failed(w.lane, err)
+		hookq.Call2(w.hooks, onError, w.lane, err)
 		if !w.term.live() || w.stop.Err() != nil {
 			log.Warn("standing down from a lane; its next owner settles the open batch", "error", err)
 			return

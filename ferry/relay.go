@@ -24,7 +24,7 @@ type Relay struct {
 	store Store
 	pub   Publisher
 	cfg   RelayConfig
-	hooks observers
+	hooks hookq.Set[Hooks]
 
 	// health is nil while the relay is not running.
 	health atomic.Pointer[func() error]
@@ -45,7 +45,7 @@ func NewRelay(store Store, pub Publisher, cfg RelayConfig) (*Relay, error) {
 		cfg.Name = cmp.Or(deadletter.Reason(host), "relay")
 	}
 	cfg.Logger = cfg.Logger.With("outbox", store.Meta().Name)
-	return &Relay{store: store, pub: pub, cfg: cfg, hooks: hookq.Observe(cfg.Hooks, cfg.Logger)}, nil
+	return &Relay{store: store, pub: pub, cfg: cfg, hooks: hookq.NewSet(cfg.Hooks, cfg.Logger)}, nil
 }
 
 // Run delivers events until ctx ends. Then it finishes its open batches,
@@ -113,7 +113,7 @@ func (r *Relay) run(ctx context.Context, waitForKafka bool, until func(context.C
 		return errors.New("ferry: relay is already running")
 	}
 	defer r.health.Store(nil)
-	defer hookq.FlushAll(r.hooks)
+	defer r.hooks.Flush()
 	if err := r.prepare(ctx, func(err error) bool { return waitForKafka && !errors.Is(err, ErrFatal) }); err != nil {
 		return err
 	}

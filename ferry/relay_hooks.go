@@ -2,8 +2,6 @@ package ferry
 
 import (
 	"time"
-
-	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 )
 
 // Hooks observe a [Relay]. Any may be nil.
@@ -50,54 +48,18 @@ type BatchInfo struct {
 	Start, End time.Time
 }
 
-func (b BatchInfo) post(q *hookq.Queue, hook func(BatchInfo)) {
-	if hook == nil {
-		return
-	}
+// size is about how many bytes the batch keeps alive.
+func (b BatchInfo) size() (bytes int) {
 	const overhead = 256 // the Message itself, its id and its usual headers
-	bytes := 0
-	for _, m := range b.Messages {
-		bytes += overhead + len(m.Key) + len(m.Value)
+	for i := range b.Messages {
+		bytes += overhead + len(b.Messages[i].Key) + len(b.Messages[i].Value)
 	}
-	q.Post(bytes, func() { hook(b) })
+	return bytes
 }
 
-type observers []hookq.Observer[Hooks]
-
-func (all observers) gained(l LaneInfo) {
-	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnLaneGained, l)
-	}
-}
-
-func (all observers) lost(l LaneInfo) {
-	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnLaneLost, l)
-	}
-}
-
-func (all observers) claimed(b BatchInfo) {
-	for _, o := range all {
-		b.post(o.Queue, o.Hooks.OnClaimed)
-	}
-}
-
-func (all observers) published(b BatchInfo) {
-	for _, o := range all {
-		b.post(o.Queue, o.Hooks.OnPublished)
-	}
-}
-
-func (all observers) dead(l Letter) {
-	for _, o := range all {
-		if o.Hooks.OnDead != nil {
-			o.Queue.Post(l.Size(), func() { o.Hooks.OnDead(l) })
-		}
-	}
-}
-
-func (all observers) failed(l LaneInfo, err error) {
-	for _, o := range all {
-		hookq.Call2(o.Queue, o.Hooks.OnError, l, err)
-	}
-}
+func onLaneGained(h Hooks) func(LaneInfo)   { return h.OnLaneGained }
+func onLaneLost(h Hooks) func(LaneInfo)     { return h.OnLaneLost }
+func onClaimed(h Hooks) func(BatchInfo)     { return h.OnClaimed }
+func onPublished(h Hooks) func(BatchInfo)   { return h.OnPublished }
+func onDead(h Hooks) func(Letter)           { return h.OnDead }
+func onError(h Hooks) func(LaneInfo, error) { return h.OnError }

@@ -25,7 +25,7 @@ type Flow struct {
 	cfg          Config
 	retry        backoff.Policy
 	log          *slog.Logger
-	hooks        observers
+	hooks        hookq.Set[Hooks]
 	meter        meter
 	running      atomic.Bool
 
@@ -51,7 +51,7 @@ func New[S, E any](cluster kafka.Cluster, group, topic string, fold Fold[S, E], 
 	if err := kgo.ValidateOpts(f.memberOptions()...); err != nil {
 		return nil, fmt.Errorf("flow: %w group options: %w", ferry.ErrInvalid, err)
 	}
-	f.hooks = hookq.Observe(cfg.Hooks, f.log)
+	f.hooks = hookq.NewSet(cfg.Hooks, f.log)
 	f.runTenure = func(ctx context.Context, w *worker) error { return runTenure(ctx, f, fold, w) }
 	return f, nil
 }
@@ -67,7 +67,7 @@ func (f *Flow) Run(ctx context.Context) error {
 		return fmt.Errorf("flow: %w call: Run is already running", ferry.ErrInvalid)
 	}
 	defer f.running.Store(false)
-	defer hookq.FlushAll(f.hooks)
+	defer f.hooks.Flush()
 
 	for failures := 1; ; failures++ {
 		err := f.prepareTopics(ctx)

@@ -2,8 +2,6 @@ package flow
 
 import (
 	"time"
-
-	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 )
 
 // Hooks observe a [Flow]. Any may be nil.
@@ -56,28 +54,7 @@ type FlushInfo struct {
 	Start, End time.Time
 }
 
-type observers []hookq.Observer[Hooks]
-
-func (all observers) recovered(r RecoveryInfo) {
-	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnRecovered, r)
-	}
-}
-
-func (all observers) flushed(f FlushInfo) {
-	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnFlushed, f)
-	}
-}
-
-func (all observers) released(partition int32) {
-	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnReleased, partition)
-	}
-}
-
-func (all observers) failed(partition int32, err error) {
-	for _, o := range all {
-		hookq.Call2(o.Queue, o.Hooks.OnError, partition, err)
-	}
-}
+func onRecovered(h Hooks) func(RecoveryInfo) { return h.OnRecovered }
+func onFlushed(h Hooks) func(FlushInfo)      { return h.OnFlushed }
+func onReleased(h Hooks) func(int32)         { return h.OnReleased }
+func onError(h Hooks) func(int32, error)     { return h.OnError }

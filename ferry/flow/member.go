@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
@@ -55,7 +56,7 @@ func (f *Flow) runMember(ctx context.Context) error {
 // Run implements [member.Worker].
 func (w *worker) Run() error {
 	f, ctx := w.flow, w.Working
-	defer f.hooks.released(w.Partition)
+	defer hookq.Call(f.hooks, onReleased, w.Partition)
 	defer f.meter.hide(w.Partition)
 	f.meter.show(PartitionStats{Partition: w.Partition})
 	for failures := 1; ctx.Err() == nil; failures++ {
@@ -84,5 +85,5 @@ func (f *Flow) report(partition int32, err error) {
 			s.Fenced++
 		}
 	})
-	f.hooks.failed(partition, err)
+	hookq.Call2(f.hooks, onError, partition, err)
 }

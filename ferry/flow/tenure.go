@@ -11,6 +11,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
@@ -58,7 +59,7 @@ func runTenure[S, E any](ctx context.Context, f *Flow, fold Fold[S, E], w *worke
 	}
 	t.meter.count(func(s *Stats) { s.Recoveries++ })
 	t.show()
-	t.hooks.recovered(RecoveryInfo{
+	hookq.Call(t.hooks, onRecovered, RecoveryInfo{
 		Partition: w.Partition, Offset: t.next, Keys: len(t.table.states), Timers: len(t.table.queue),
 		Start: start, End: time.Now(),
 	})
@@ -270,7 +271,7 @@ func (t *tenure[S, E]) flush() error {
 	t.worker.progressed = true
 	t.show()
 	info.End = time.Now()
-	t.hooks.flushed(info)
+	hookq.Call(t.hooks, onFlushed, info)
 	return t.writer.spent
 }
 

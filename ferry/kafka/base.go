@@ -13,7 +13,7 @@ import (
 type base struct {
 	cluster Cluster
 	cfg     Config
-	hooks   observers
+	hooks   hookq.Set[Hooks]
 	admin   *kgo.Client
 	topics  *topicCache
 }
@@ -30,7 +30,7 @@ func newBase(cluster Cluster, cfg Config) (*base, error) {
 	if err != nil {
 		return nil, fail("make a client", err)
 	}
-	return &base{cluster, cfg, hookq.Observe(cfg.Hooks, cfg.Logger), admin, newTopicCache(admin)}, nil
+	return &base{cluster, cfg, hookq.NewSet(cfg.Hooks, cfg.Logger), admin, newTopicCache(admin)}, nil
 }
 
 // ping uses a new client, which tries the seeds in a new order.
@@ -62,5 +62,5 @@ func (b *base) checkStart(ctx context.Context) error {
 
 func (b *base) close() {
 	b.admin.Close()
-	hookq.FlushAll(b.hooks)
+	b.hooks.Flush()
 }

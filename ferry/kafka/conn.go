@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/producer"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
@@ -45,10 +46,10 @@ func (b *base) connect(ctx context.Context, o connOptions) (*conn, error) {
 			c.Close()
 		}
 		failure := failID("connect", o.id, err)
-		b.hooks.failed(c.info, failure)
+		b.reportError(c.info, failure)
 		return nil, failure
 	}
-	b.hooks.connected(c.info)
+	hookq.Call(b.hooks, onConnect, c.info)
 	return c, nil
 }
 
@@ -113,7 +114,7 @@ func (c *conn) checkStillOwner(ctx context.Context, old txn.Identity) error {
 func (c *conn) close() {
 	c.closed.Do(func() {
 		c.Close()
-		c.hooks.disconnected(c.info)
+		hookq.Call(c.hooks, onDisconnect, c.info)
 	})
 }
 
@@ -138,12 +139,12 @@ func (c *conn) transact(ctx context.Context, records []*kgo.Record, events int) 
 	}
 	switch outcome {
 	case txn.Committed:
-		c.hooks.published(PublishInfo{c.info, events, start, time.Now()})
+		hookq.Call(c.hooks, onPublished, PublishInfo{c.info, events, start, time.Now()})
 		return true, failure
 	case txn.Unknown:
 		failure = failure.unsure()
 	default:
-		c.hooks.aborted(c.info, failure)
+		hookq.Call2(c.hooks, onTransactionAbort, c.info, error(failure))
 	}
 	c.failed(failure)
 	return false, failure
@@ -151,5 +152,5 @@ func (c *conn) transact(ctx context.Context, records []*kgo.Record, events int) 
 
 func (c *conn) failed(err error) {
 	c.topics.forget()
-	c.hooks.failed(c.info, err)
+	c.reportError(c.info, err)
 }

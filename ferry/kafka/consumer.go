@@ -30,11 +30,9 @@ type Consumer struct {
 	handler ferry.Handler
 	cfg     ConsumerConfig
 	log     *slog.Logger
-	hooks   []consumerObserver
+	hooks   hookq.Set[ConsumerHooks]
 	running atomic.Bool
 }
-
-type consumerObserver = hookq.Observer[ConsumerHooks]
 
 // NewConsumer checks its arguments and returns a member of group, without any
 // I/O. [ferry.Handle] makes a handler from a codec and a typed function.
@@ -53,7 +51,7 @@ func NewConsumer(cluster Cluster, group string, topics []string, handler ferry.H
 	if err := kgo.ValidateOpts(c.memberOptions()...); err != nil {
 		return nil, fmt.Errorf("kafka: %w group options: %w", ferry.ErrInvalid, err)
 	}
-	c.hooks = hookq.Observe(cfg.Hooks, c.log)
+	c.hooks = hookq.NewSet(cfg.Hooks, c.log)
 	return c, nil
 }
 
@@ -69,7 +67,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 		return fmt.Errorf("kafka: %w call: the consumer is already running", ferry.ErrInvalid)
 	}
 	defer c.running.Store(false)
-	defer hookq.FlushAll(c.hooks)
+	defer c.hooks.Flush()
 
 	var dead *Sender
 	if topic := c.cfg.DeadLetterTopic; topic != "" {
@@ -120,13 +118,7 @@ func (c *Consumer) pause(ctx context.Context, failures int) bool {
 	return backoff.Sleep(ctx, backoff.Policy(c.cfg.Retry).Delay(failures))
 }
 
-func (c *Consumer) notify(post func(consumerObserver)) {
-	for _, o := range c.hooks {
-		post(o)
-	}
-}
-
 func (c *Consumer) warn(err error) {
 	c.log.Warn("consumer has trouble with Kafka", "error", err)
-	c.notify(func(o consumerObserver) { hookq.Call(o.Queue, o.Hooks.OnError, err) })
+	hookq.Call(c.hooks, func(h ConsumerHooks) func(error) { return h.OnError }, err)
 }

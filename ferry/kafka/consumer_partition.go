@@ -34,7 +34,7 @@ type consumerPartition struct {
 func (c *Consumer) newPartition(a member.Assignment, dead *Sender) *consumerPartition {
 	p := &consumerPartition{Assignment: a, consumer: c, dead: dead, next: -1, wake: make(chan struct{}, 1)}
 	a.Client.ResumeFetchPartitions(p.alone()) // a pause outlives an assignment
-	c.notify(func(o consumerObserver) { hookq.Call2(o.Queue, o.Hooks.OnAssigned, a.Topic, a.Partition) })
+	hookq.Call2(c.hooks, func(h ConsumerHooks) func(string, int32) { return h.OnAssigned }, a.Topic, a.Partition)
 	return p
 }
 
@@ -81,7 +81,7 @@ func (p *consumerPartition) take() []*kgo.Record {
 
 // Run implements [member.Worker].
 func (p *consumerPartition) Run() error {
-	defer p.consumer.notify(func(o consumerObserver) { hookq.Call2(o.Queue, o.Hooks.OnReleased, p.Topic, p.Partition) })
+	defer hookq.Call2(p.consumer.hooks, func(h ConsumerHooks) func(string, int32) { return h.OnReleased }, p.Topic, p.Partition)
 	for {
 		select {
 		case <-p.wake:
@@ -127,7 +127,7 @@ func (p *consumerPartition) settle(r *kgo.Record) (bool, error) {
 		}
 		c.log.Warn("consumer could not handle a record", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset,
 			"id", m.ID, "attempt", attempt, "next", policy, "error", err)
-		c.notify(func(o consumerObserver) { hookq.Call(o.Queue, o.Hooks.OnFailed, info) })
+		hookq.Call(c.hooks, func(h ConsumerHooks) func(FailureInfo) { return h.OnFailed }, info)
 
 		switch {
 		case policy == PolicyStop:
@@ -147,7 +147,7 @@ func (p *consumerPartition) deadLetter(r *kgo.Record, info FailureInfo) bool {
 	for failures := 1; ; failures++ {
 		_, err := p.dead.SendBatch(p.Owned, letter)
 		if err == nil {
-			c.notify(func(o consumerObserver) { hookq.Call(o.Queue, o.Hooks.OnDeadLetter, info) })
+			hookq.Call(c.hooks, func(h ConsumerHooks) func(FailureInfo) { return h.OnDeadLetter }, info)
 			return true
 		}
 		c.warn(fmt.Errorf("dead letter of topic %q, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err))

@@ -48,37 +48,15 @@ type PublishInfo struct {
 	Start, End time.Time
 }
 
-type observers []hookq.Observer[Hooks]
+func onConnect(h Hooks) func(ProducerInfo)                 { return h.OnConnect }
+func onDisconnect(h Hooks) func(ProducerInfo)              { return h.OnDisconnect }
+func onPublished(h Hooks) func(PublishInfo)                { return h.OnPublished }
+func onError(h Hooks) func(ProducerInfo, error)            { return h.OnError }
+func onProducerFenced(h Hooks) func(ProducerInfo, error)   { return h.OnProducerFenced }
+func onTransactionAbort(h Hooks) func(ProducerInfo, error) { return h.OnTransactionAbort }
 
-func (all observers) connected(p ProducerInfo) {
-	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnConnect, p)
-	}
-}
-
-func (all observers) disconnected(p ProducerInfo) {
-	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnDisconnect, p)
-	}
-}
-
-func (all observers) published(p PublishInfo) {
-	for _, o := range all {
-		hookq.Call(o.Queue, o.Hooks.OnPublished, p)
-	}
-}
-
-func (all observers) failed(p ProducerInfo, err error) {
-	for _, o := range all {
-		hookq.Call2(o.Queue, o.Hooks.OnError, p, err)
-		if errors.Is(err, ferry.ErrFenced) {
-			hookq.Call2(o.Queue, o.Hooks.OnProducerFenced, p, err)
-		}
-	}
-}
-
-func (all observers) aborted(p ProducerInfo, err error) {
-	for _, o := range all {
-		hookq.Call2(o.Queue, o.Hooks.OnTransactionAbort, p, err)
+func (b *base) reportError(p ProducerInfo, err error) {
+	if hookq.Call2(b.hooks, onError, p, err); errors.Is(err, ferry.ErrFenced) {
+		hookq.Call2(b.hooks, onProducerFenced, p, err)
 	}
 }

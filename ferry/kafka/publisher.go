@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 )
 
@@ -137,6 +138,6 @@ func (p *laneProducer) Send(ctx context.Context, msgs []ferry.Message, token str
 		c.failed(failure)
 		return failure
 	}
-	c.hooks.published(PublishInfo{c.info, len(msgs), start, time.Now()})
+	hookq.Call(c.hooks, onPublished, PublishInfo{c.info, len(msgs), start, time.Now()})
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/producer"
 	"github.com/ferry-outbox/ferry-go/internal/topicname"
@@ -205,7 +206,7 @@ func (s *Sender) sendEach(ctx context.Context, records []*kgo.Record, refusals [
 		}
 	}
 	if failure == nil {
-		c.hooks.published(PublishInfo{c.info, len(records), start, time.Now()})
+		hookq.Call(c.hooks, onPublished, PublishInfo{c.info, len(records), start, time.Now()})
 		return
 	}
 	if c.failed(failure); spent {
@@ -225,7 +226,7 @@ func (s *Sender) connect(ctx context.Context) error {
 		}
 	}
 	if err != nil {
-		s.base.hooks.failed(ProducerInfo{o.id}, err)
+		s.base.reportError(ProducerInfo{o.id}, err)
 		return err
 	}
 	if s.conn, err = s.base.connect(ctx, o); errors.Is(err, errInitialising) {

@@ -4,6 +4,7 @@ package hookq
 import (
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 )
@@ -98,39 +99,46 @@ func (q *Queue) next() func() {
 	return first.fn
 }
 
-// Call queues a call of hook, unless it is nil.
-func Call[A any](q *Queue, hook func(A), a A) {
-	if hook != nil {
-		q.Post(0, func() { hook(a) })
+// A Set is a user's structs of hooks. Each has a queue of its own, so that one
+// that blocks does not silence the others. The zero value is empty.
+type Set[H any] struct {
+	hooks  []H
+	queues []*Queue
+}
+
+// NewSet gives each struct of hooks its queue.
+func NewSet[H any](hooks []H, log *slog.Logger) Set[H] {
+	s := Set[H]{hooks: slices.Clone(hooks)}
+	for range hooks {
+		s.queues = append(s.queues, New(log))
+	}
+	return s
+}
+
+// Flush calls [Queue.Flush] for each queue.
+func (s Set[H]) Flush() {
+	for _, q := range s.queues {
+		q.Flush()
+	}
+}
+
+// Call queues a call of the hook that pick finds in each struct, unless that is nil.
+func Call[H, A any](s Set[H], pick func(H) func(A), a A) { CallSized(s, pick, a, 0) }
+
+// CallSized is [Call] for an argument that keeps that many bytes alive.
+func CallSized[H, A any](s Set[H], pick func(H) func(A), a A, bytes int) {
+	for i, hooks := range s.hooks {
+		if hook := pick(hooks); hook != nil {
+			s.queues[i].Post(bytes, func() { hook(a) })
+		}
 	}
 }
 
 // Call2 is [Call] for a hook of two arguments.
-func Call2[A, B any](q *Queue, hook func(A, B), a A, b B) {
-	if hook != nil {
-		q.Post(0, func() { hook(a, b) })
-	}
-}
-
-// An Observer is one of a user's structs of hooks. It has a queue of its own,
-// so that one that blocks does not silence the others.
-type Observer[H any] struct {
-	Hooks H
-	Queue *Queue
-}
-
-// Observe gives each struct of hooks its queue.
-func Observe[H any](hooks []H, log *slog.Logger) []Observer[H] {
-	all := make([]Observer[H], len(hooks))
-	for i, h := range hooks {
-		all[i] = Observer[H]{h, New(log)}
-	}
-	return all
-}
-
-// FlushAll calls [Queue.Flush] for each observer.
-func FlushAll[H any](all []Observer[H]) {
-	for _, o := range all {
-		o.Queue.Flush()
+func Call2[H, A, B any](s Set[H], pick func(H) func(A, B), a A, b B) {
+	for i, hooks := range s.hooks {
+		if hook := pick(hooks); hook != nil {
+			s.queues[i].Post(0, func() { hook(a, b) })
+		}
 	}
 }
