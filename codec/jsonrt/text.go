@@ -56,16 +56,9 @@ func appendEscape(dst []byte, r rune) []byte {
 
 // appendHTMLSafe copies a string that is already JSON.
 func appendHTMLSafe(dst, quoted []byte) []byte {
-	for len(quoted) > 0 {
-		r, size := utf8.DecodeRune(quoted)
-		if upsetsHTML(r) {
-			dst = appendEscape(dst, r)
-		} else {
-			dst = append(dst, quoted[:size]...)
-		}
-		quoted = quoted[size:]
-	}
-	return dst
+	buf := bytes.NewBuffer(dst)
+	json.HTMLEscape(buf, quoted)
+	return buf.Bytes()
 }
 
 // stringEnd returns the index after the well-formed string at data[at].
@@ -140,28 +133,8 @@ func codeUnit(s []byte) (rune, bool) {
 
 // isNumber reports whether s is exactly one JSON number.
 func isNumber(s string) bool {
-	take := func(a, b byte) bool {
-		found := s != "" && (s[0] == a || s[0] == b)
-		if found {
-			s = s[1:]
-		}
-		return found
-	}
-	digits := func() (found bool) {
-		for s != "" && isDigit(s[0]) {
-			s, found = s[1:], true
-		}
-		return found
-	}
-	take('-', '-')
-	if !take('0', '0') && !digits() || take('.', '.') && !digits() {
-		return false
-	}
-	if take('e', 'E') {
-		take('+', '-')
-		return digits() && s == ""
-	}
-	return s == ""
+	// Its first and last bytes rule out other values, and spacing around it.
+	return s != "" && startsNumber(s[0]) && isDigit(s[len(s)-1]) && json.Valid([]byte(s))
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
