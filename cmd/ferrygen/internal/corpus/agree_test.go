@@ -29,13 +29,13 @@ func subjectOf[T any](outbox, name string, c codec.Codec[T]) subject {
 var subjects = []subject{
 	subjectOf("plain", OrderEventType, OrderCodec()),
 	subjectOf("plain", ScalarsEventType, ScalarsCodec()),
-	subjectOf("tagged", TagsEventType, TagsCodec()),
-	subjectOf("nested", NestedEventType, NestedCodec()),
-	subjectOf("embedded", TreeEventType, TreeCodec()),
-	subjectOf("embedded", EmbedsEventType, EmbedsCodec()),
-	subjectOf("embedded", PointerEventType, PointerCodec()),
-	subjectOf("hooked", HooksEventType, HooksCodec()),
-	subjectOf("hooked", MomentEventType, MomentCodec()),
+	subjectOf("rules", TagsEventType, TagsCodec()),
+	subjectOf("rules", NestedEventType, NestedCodec()),
+	subjectOf("rules", TreeEventType, TreeCodec()),
+	subjectOf("rules", EmbedsEventType, EmbedsCodec()),
+	subjectOf("rules", PointerEventType, PointerCodec()),
+	subjectOf("rules", HooksEventType, HooksCodec()),
+	subjectOf("rules", MomentEventType, MomentCodec()),
 }
 
 func (s subject) random(c chooser) any {

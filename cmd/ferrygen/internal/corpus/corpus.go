@@ -12,11 +12,9 @@ import (
 	"github.com/ferry-outbox/ferry-go/cmd/ferrygen/internal/corpus/other"
 )
 
+// Two outboxes show that their generated code can share a package and its types.
 //go:generate go run github.com/ferry-outbox/ferry-go/cmd/ferrygen --outbox plain --store redis
-//go:generate go run github.com/ferry-outbox/ferry-go/cmd/ferrygen --outbox tagged --store redis
-//go:generate go run github.com/ferry-outbox/ferry-go/cmd/ferrygen --outbox nested --store redis
-//go:generate go run github.com/ferry-outbox/ferry-go/cmd/ferrygen --outbox embedded --store redis
-//go:generate go run github.com/ferry-outbox/ferry-go/cmd/ferrygen --outbox hooked --store redis
+//go:generate go run github.com/ferry-outbox/ferry-go/cmd/ferrygen --outbox rules --store redis
 
 // Order is an everyday event, for the benchmarks.
 //
@@ -73,7 +71,7 @@ type (
 
 // Tags has every option of a tag.
 //
-//ferry:event outbox=tagged topic=t key=Ptr
+//ferry:event outbox=rules topic=t key=Ptr
 type Tags struct {
 	Skipped string `json:"-"`
 	Dash    string `json:"-,"` //nolint:staticcheck // the name "-" is the case under test
@@ -110,7 +108,7 @@ type Tags struct {
 
 // Nested has composites within composites.
 //
-//ferry:event outbox=nested topic=t
+//ferry:event outbox=rules topic=t
 type Nested struct {
 	Grid   [][2]int8
 	Digest [3]byte
@@ -122,7 +120,7 @@ type Nested struct {
 
 // Tree is recursive in every way.
 //
-//ferry:event outbox=embedded topic=t
+//ferry:event outbox=rules topic=t
 type Tree struct {
 	Next   *Tree           `json:"next,omitempty"`
 	Named  map[string]Tree `json:"named,omitempty"`
@@ -137,7 +135,7 @@ type Forest []Forest
 
 // Embeds has fields that compete for names.
 //
-//ferry:event outbox=embedded topic=t key=Extra.Ref
+//ferry:event outbox=rules topic=t key=Extra.Ref
 type Embeds struct {
 	base
 	*Extra
@@ -161,12 +159,12 @@ type Extra struct {
 
 // Pointer is an event that can be nil.
 //
-//ferry:event outbox=embedded topic=t key=SKU
+//ferry:event outbox=rules topic=t key=SKU
 type Pointer = *Line
 
 // Hooks has types that encode themselves.
 //
-//ferry:event outbox=hooked topic=t key=Addr
+//ferry:event outbox=rules topic=t key=Addr
 type Hooks struct {
 	Raw     json.RawMessage
 	Addr    netip.Addr
@@ -182,5 +180,5 @@ type Hooks struct {
 
 // Moment is encoded by the method that it embeds.
 //
-//ferry:event outbox=hooked topic=t
+//ferry:event outbox=rules topic=t
 type Moment struct{ time.Time }
