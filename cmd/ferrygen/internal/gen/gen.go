@@ -59,12 +59,10 @@ type run struct {
 	problems, breaks model.Problems
 }
 
-// Run generates an outbox's files. Faults in the user's files come back as
-// [model.Problems]. So do the warnings, which include forced changes.
+// Run generates an outbox's files, from options that are valid. Faults in the
+// user's files come back as [model.Problems]. So do the warnings, which include
+// forced changes.
 func Run(ctx context.Context, o Options) (warnings model.Problems, err error) {
-	if err := o.Validate(); err != nil {
-		return nil, err
-	}
 	if info, err := os.Stat(o.Dir); err != nil {
 		return nil, err
 	} else if !info.IsDir() {

@@ -35,10 +35,7 @@ func writeGuards(f *file, s *scope, events []*event) {
 	g.line("// read it. Run go generate.\n\n// %s has the names of methods that the types below did not have.", g.absent)
 	g.line("type %s struct{ %s bool }", g.absent, strings.Join(watchedMethods, ", "))
 	for _, e := range events {
-		body := e.Source.Object.Type()
-		if pointer, ok := types.Unalias(body).(*types.Pointer); ok {
-			body = pointer.Elem()
-		}
+		body, _ := model.Deref(e.Source.Object.Type())
 		g.hold(body, true, watchedMethods)
 		g.holdEmbedded(body, watchedMethods)
 	}
@@ -68,10 +65,7 @@ func (g *guard) visit(t *model.Type) {
 
 func (g *guard) holdEmbedded(owner types.Type, methods []string) {
 	for field := range owner.Underlying().(*types.Struct).Fields() {
-		t := field.Type()
-		if pointer, ok := types.Unalias(t).(*types.Pointer); ok {
-			t = pointer.Elem()
-		}
+		t, _ := model.Deref(field.Type())
 		if _, isStruct := t.Underlying().(*types.Struct); isStruct && field.Embedded() && g.hold(t, true, methods) {
 			g.holdEmbedded(t, methods)
 		}

@@ -66,10 +66,8 @@ func (b *builder) event(d directive) *Event {
 		problems.Add(d.pos, "illegal event type %.60q; use at most %d bytes of letters, digits and _ . : / -", e.Type, maxTypeBytes)
 	}
 
-	body := object.Type()
-	if pointer, ok := types.Unalias(body).(*types.Pointer); ok {
-		body, e.Pointer = pointer.Elem(), true
-	}
+	body, isPointer := Deref(object.Type())
+	e.Pointer = isPointer
 	at := site{s.fset.Position(object.Pos()), name}
 	switch _, isStruct := body.Underlying().(*types.Struct); {
 	case d.spec.TypeParams != nil:

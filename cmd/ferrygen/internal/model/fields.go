@@ -72,7 +72,7 @@ func (b *builder) levels(t types.Type, at site) [][]member {
 			for i := range st.NumFields() {
 				field, tag := st.Field(i), reflect.StructTag(st.Tag(i))
 				m := member{tag: tag, vars: append(slices.Clip(outer.vars), field), index: append(slices.Clip(outer.index), i)}
-				inner, _ := deref(field.Type())
+				inner, _ := Deref(field.Type())
 				_, isStruct := inner.Underlying().(*types.Struct)
 				embedsStruct := field.Embedded() && isStruct
 				broken := field.Embedded() && !Valid(inner)
@@ -120,7 +120,7 @@ func (b *builder) field(of types.Type, m member, addressable bool, at site) Fiel
 	t := m.last().Type()
 	f := Field{Name: m.name, Pos: at.pos, Doc: b.docs[m.last().Pos()]}
 	for i, v := range m.vars {
-		_, isPointer := deref(v.Type())
+		_, isPointer := Deref(v.Type())
 		addressable = addressable || isPointer && v != m.last()
 		if b.canSelect(v) {
 			f.Path = append(f.Path, Step{v.Name(), isPointer})
@@ -140,7 +140,7 @@ func (b *builder) field(of types.Type, m member, addressable bool, at site) Fiel
 
 	options := strings.Split(m.tag.Get("json"), ",")[1:]
 	f.OmitEmpty, f.OmitZero = slices.Contains(options, "omitempty"), slices.Contains(options, "omitzero")
-	if elem, _ := deref(t); slices.Contains(options, "string") {
+	if elem, _ := Deref(t); slices.Contains(options, "string") {
 		kind, _ := basicKind(elem)
 		f.Quoted = kind != Opaque
 	}

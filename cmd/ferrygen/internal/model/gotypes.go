@@ -80,7 +80,8 @@ func IsNamed(t types.Type, path, name string) bool {
 	return ok && named.Obj().Name() == name && named.Obj().Pkg() != nil && named.Obj().Pkg().Path() == path
 }
 
-func deref(t types.Type) (elem types.Type, isPointer bool) {
+// Deref returns what t points to, or t itself if it is no pointer.
+func Deref(t types.Type) (elem types.Type, isPointer bool) {
 	if pointer, ok := types.Unalias(t).(*types.Pointer); ok {
 		return pointer.Elem(), true
 	}

@@ -41,7 +41,7 @@ func (s *source) key(t types.Type, path string) (*Key, error) {
 			st := t.Underlying().(*types.Struct)
 			field := st.Field(i)
 			var isPointer bool
-			t, isPointer = deref(field.Type())
+			t, isPointer = Deref(field.Type())
 			if s.canSelect(field) {
 				key.Path = append(key.Path, Step{field.Name(), isPointer})
 			} else if isPointer {
