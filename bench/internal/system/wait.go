@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
 // Patience bounds every wait for something to happen, even on a busy machine.
@@ -11,15 +13,10 @@ const Patience = 2 * time.Minute
 
 // Sleep waits for d, unless ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return context.Cause(ctx)
+	if d > 0 {
+		backoff.Sleep(ctx, d)
 	}
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
+	return context.Cause(ctx)
 }
 
 // Await calls done at an interval until it says so or fails.
