@@ -15,6 +15,7 @@ var letterChecks = []check{
 	{"LetterHoldsNothingElse", "rows of other groups, earlier rows, and rows behind a letter without Holds are not held", checkNoHold},
 	{"HoldLastsAsLongAsItsLetters", "a group is held until its last earlier letter with Holds set is gone", checkHoldEnds},
 	{"HoldReachesTheFirstRows", "Claim holds rows among the first MaxRows, whatever MaxBytes, and no others", checkHoldWindow},
+	{"HoldStopsOnlyAtItsByteLimit", "a Claim may stop holding rows once they add up to 8 MiB, and then takes none behind them", checkHoldBytes},
 	{"BurialIsAtomic", "a Claim that is cut short leaves each row in the queue or in the letters", checkBuryAtomic},
 	{"LettersComeInPages", "Letters returns full pages after a position, in order of position", checkPages},
 	{"RedriveKeepsThePosition", "redriven letters return to their old positions, ahead of newer rows", checkRedrive},
@@ -127,6 +128,27 @@ func checkHoldWindow(t *trial) {
 	l.wantClaim("room for one row of a5 b3", ferry.Claim{Landed: true, MaxRows: 2, MaxBytes: 1}, 1, "b3")
 }
 
+func checkHoldBytes(t *trial) {
+	l := t.outbox(1).lane(0)
+	batch := l.seed(row("a1"))
+	l.claim(ferry.Claim{Bury: burials(deadCause, batch[0])})
+	queue := rows("a2", "b1", "a3", "a4", "b2", "a5", "b3")
+	for _, i := range []int{0, 2, 3} {
+		queue[i].Value = make([]byte, 3<<20)
+	}
+	l.put(queue...)
+	got := l.claim(ferry.Claim{MaxRows: manyRows})
+	if got.Held == 4 {
+		t.test.Log("Claim held more than 8 MiB of rows in one write, which may be too much for the server; see Claim.Pick")
+		t.wantRows(mClaim, "the batch", got.Rows, "b1", "b2", "b3")
+	} else {
+		t.wantRows(mClaim, fmt.Sprintf("the batch of a claim that held %d rows", got.Held), got.Rows, "b1", "b2")
+		l.wantLetters(mClaim, "the letters", "a1", "a2", "a3", "a4")
+		l.wantClaim("the next claim", ferry.Claim{Landed: true, MaxRows: manyRows}, 1, "b3")
+	}
+	l.wantLetters(mClaim, "the letters", "a1", "a2", "a3", "a4", "a5")
+}
+
 func checkBuryAtomic(t *trial) {
 	l := t.outbox(1).lane(0)
 	t.interrupt(func(ctx context.Context) {
@@ -162,6 +184,13 @@ func checkPages(t *trial) {
 	for i := range brief {
 		t.wantCause(mLetters, brief[i], skippedCause)
 		full := batch[min(i+1, 2)]
+		if brief[i].Omitted != 0 && brief[i].Size() != full.Size() {
+			t.blame(mLetters, "the brief letter %s has Size %d with Omitted, want %d", full.ID, brief[i].Size(), full.Size())
+		}
+		if brief[i].Key != nil && !sameBytes(brief[i].Key, full.Key) {
+			t.blame(mLetters, "the brief letter %s has Key %s, want all of it or none", full.ID, showBytes(brief[i].Key))
+		}
+		brief[i].Omitted = 0
 		brief[i].Key, brief[i].Value, brief[i].Headers = full.Key, full.Value, full.Headers
 	}
 	t.wantIntact(mLetters, "a brief page", rowsOf(brief), batch[1:3])

@@ -177,6 +177,8 @@ func rowDiff(got, want ferry.Row) string {
 		return fmt.Sprintf("Headers %s, want %s", showBytes(got.Headers), showBytes(want.Headers))
 	case !got.Time.Equal(want.Time):
 		return fmt.Sprintf("Time %v, want %v", got.Time, want.Time)
+	case got.Omitted != 0:
+		return fmt.Sprintf("Omitted %d, though it is whole", got.Omitted)
 	}
 	return ""
 }

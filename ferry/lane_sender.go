@@ -42,10 +42,12 @@ func (s *laneSender) tenure(ctx, stop context.Context) error {
 	// so a batch that was claimed after that would have an unfenced writer.
 	open, err := s.load(stop)
 	if err != nil {
+		s.size.outage()
 		return err
 	}
 	producer, err := s.pub.Open(stop, s.store.Meta(), s.lane.Lane)
 	if err != nil {
+		s.size.outage()
 		return err
 	}
 	defer producer.Close()
@@ -74,6 +76,7 @@ func (s *laneSender) tenure(ctx, stop context.Context) error {
 			}
 		}
 		s.progress()
+		s.size.worked(start, time.Now())
 		if len(claimed.Rows) == 0 && claimed.Held == 0 {
 			if s.await(stop); stop.Err() != nil {
 				return nil
@@ -119,8 +122,15 @@ func (s *laneSender) claim(ctx context.Context, claim Claim) (Claimed, error) {
 
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
+	start := time.Now()
 	claimed, err := s.store.Claim(ctx, claim)
 	if err != nil {
+		// One failure may be a lost connection, and a conflict is another relay.
+		if !errors.Is(err, ErrConflict) && claim.MaxRows > 1 {
+			if s.size.failedClaims++; s.size.failedClaims > 1 {
+				s.shrink(claim.MaxRows, start, err)
+			}
+		}
 		return Claimed{}, err
 	}
 	s.pending = pendingLetters{}
@@ -157,12 +167,20 @@ func (s *laneSender) deliver(ctx context.Context, producer Producer, token strin
 			if len(rows) == 1 {
 				s.pending = blame(token, rows, []Refusal{{Err: err}}, s.cfg.SkipDead)
 			}
+		} else if ctx.Err() == nil && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrBackpressure)) {
+			s.shrink(len(rows), start, err)
 		}
 		return false, err
 	}
 	s.size.sent(len(rows))
 	hookq.CallSized(s.hooks, onPublished, BatchInfo{s.lane, msgs, start, time.Now()}, bytes)
 	return true, nil
+}
+
+// shrink makes the next batches smaller than one whose step began at start and failed.
+func (s *laneSender) shrink(rows int, start time.Time, cause error) {
+	s.size.shrink(failedStep{rows, start, time.Now()})
+	s.cfg.Logger.Warn("trying smaller batches", "lane", s.lane.Lane, "events", s.size.next(), "error", cause)
 }
 
 // decodeRows refuses damaged rows. One from a later release is an error
@@ -182,7 +200,7 @@ func decodeRows(rows []Row) (msgs []Message, damaged []Refusal, err error) {
 func (s *laneSender) report(letters []Letter) {
 	for _, l := range letters {
 		if l.Kind.Dead() {
-			s.cfg.Logger.Error("event became a dead letter", "lane", l.Lane, "id", l.ID, "topic", l.Topic, "reason", l.Reason)
+			s.cfg.Logger.Error("event became a dead letter", "lane", l.Lane, "id", l.ID, "topic", l.Topic, "key", shortKey(l.Key), "reason", l.Reason)
 			hookq.CallSized(s.hooks, onDead, l, l.Size())
 		}
 	}

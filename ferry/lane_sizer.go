@@ -1,5 +1,7 @@
 package ferry
 
+import "time"
+
 // A batchSizer chooses how many rows a lane claims.
 type batchSizer struct {
 	fixed  int // the user's size, or zero
@@ -11,9 +13,29 @@ type batchSizer struct {
 
 	// once limits the next claim only.
 	once int
+
+	// ceiling, unless it is zero, limits batches after a step has failed that
+	// a smaller one might get through.
+	ceiling int
+	failed  failedStep
+
+	failedClaims int // in a row
+}
+
+// A failedStep is a claim or a send of that many rows.
+type failedStep struct {
+	rows       int
+	start, end time.Time
 }
 
 func (s *batchSizer) next() int {
+	if s.ceiling > 0 {
+		return min(s.ceiling, s.wanted())
+	}
+	return s.wanted()
+}
+
+func (s *batchSizer) wanted() int {
 	switch {
 	case s.once > 0:
 		return s.once
@@ -25,7 +47,25 @@ func (s *batchSizer) next() int {
 	return min(max(2*s.recent, firstBatchSize), grownBatchSize)
 }
 
-func (s *batchSizer) claimed(rows int) { s.recent, s.once = rows, 0 }
+func (s *batchSizer) claimed(rows int) { s.recent, s.once, s.failedClaims = rows, 0, 0 }
+
+func (s *batchSizer) shrink(f failedStep) { s.ceiling, s.failed = max(1, f.rows/4), f }
+
+// worked follows a claim and a send. If they were much quicker than the step that
+// failed, it doubles the ceiling, but not to that step's size within a minute.
+func (s *batchSizer) worked(start, end time.Time) {
+	// A failure that came at once says nothing about what is too slow.
+	quick := end.Sub(start) <= max(s.failed.end.Sub(s.failed.start)/4, 250*time.Millisecond)
+	if quick && (2*s.ceiling < s.failed.rows || end.Sub(s.failed.end) > time.Minute) {
+		if s.ceiling *= 2; s.ceiling > maxBatchSize {
+			s.ceiling = 0
+		}
+	}
+}
+
+// outage follows a server that could not be reached, which explains the last
+// failures better than their size does.
+func (s *batchSizer) outage() { s.ceiling, s.failedClaims = 0, 0 }
 
 func (s *batchSizer) sent(rows int) { s.suspects = max(0, s.suspects-rows) }
 

@@ -1,6 +1,7 @@
 package ferry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,8 @@ const (
 // A worker runs one tenure after another, for as long as its relay has the lane.
 type worker struct {
 	laneSender
-	term *leaseTerm
+	term     *leaseTerm
+	troubles *troubles
 
 	ctx     context.Context // ends when the lane is gone
 	abandon context.CancelFunc
@@ -30,18 +32,24 @@ type worker struct {
 	finish  context.CancelFunc
 
 	mu       sync.Mutex
+	busy     time.Time // when the lane last made progress; zero while it is idle
 	failures int
-	failure  error
+	first    error // of the failures since then
+	latest   error
 	fences   []time.Time
 }
 
 func (r *Relay) newWorker(t *leaseTerm, lane int, poll *poller) *worker {
-	w := &worker{term: t}
+	w := &worker{term: t, troubles: r.troubles, busy: time.Now()}
 	w.laneSender = laneSender{
-		store: r.store, pub: r.pub, cfg: r.cfg, hooks: r.hooks,
-		lane:     LaneInfo{r.store.Meta().Name, lane},
-		size:     batchSizer{fixed: r.cfg.BatchSize},
-		await:    func(stop context.Context) { poll.await(stop, lane) },
+		store: r.laneStore, pub: r.pub, cfg: r.cfg, hooks: r.hooks,
+		lane: LaneInfo{r.store.Meta().Name, lane},
+		size: batchSizer{fixed: r.cfg.BatchSize},
+		await: func(stop context.Context) {
+			w.setBusy(time.Time{})
+			poll.await(stop, lane)
+			w.setBusy(time.Now())
+		},
 		progress: w.recovered,
 	}
 	w.ctx, w.abandon = context.WithCancel(t.ctx)
@@ -89,7 +97,10 @@ func (w *worker) run() {
 func (w *worker) failed(err error) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.failure = err
+	if w.latest = err; w.first == nil || errors.Is(w.first, ErrPoison) {
+		// A timeout says less than the failure to connect that went with it.
+		w.first = cmp.Or(w.troubles.of(taskKafka), err)
+	}
 	switch {
 	case errors.Is(err, ErrPoison):
 		return 1 // no backoff: the next batch is half the size
@@ -103,7 +114,20 @@ func (w *worker) failed(err error) int {
 func (w *worker) recovered() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.failures, w.failure = 0, nil
+	w.busy, w.failures, w.first, w.latest = time.Now(), 0, nil, nil
+}
+
+func (w *worker) setBusy(since time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.busy = since
+}
+
+// delayed reports whether the lane has had work for that long without progress.
+func (w *worker) delayed(by time.Duration) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !w.busy.IsZero() && time.Since(w.busy) >= by
 }
 
 // recentFences needs w.mu.
@@ -112,13 +136,20 @@ func (w *worker) recentFences() int {
 	return len(w.fences)
 }
 
-// trouble says why the lane is not working, or returns nil.
+// trouble says why the lane is not working, first cause first, or returns nil.
 func (w *worker) trouble() error {
+	delayed := w.delayed(suspectAfter)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.recentFences() >= cloneFences {
 		return fmt.Errorf("%w again and again with the lease held: a clone of this database probably shares the outbox id %s; run \"ferry migrate --new-id\" on the clone",
 			ErrFenced, w.store.Meta().ID)
 	}
-	return w.failure
+	switch {
+	case w.first == nil && delayed:
+		return w.troubles.of(taskKafka)
+	case w.first == nil || w.first.Error() == w.latest.Error():
+		return w.latest
+	}
+	return fmt.Errorf("%w; since then: %w", w.first, w.latest)
 }

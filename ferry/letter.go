@@ -59,6 +59,9 @@ type LetterQuery struct {
 	Limit int
 
 	// Brief lets the store leave out each letter's Key, Value and Headers.
+	// It should then say how large they are, in [Row.Omitted], which keeps
+	// each step of a redrive small. It should keep a Key of up to 256 bytes,
+	// which saves a list of letters a call for each.
 	Brief bool
 }
 
@@ -72,4 +75,13 @@ type Resolution struct {
 	// Discard deletes the letters. Otherwise they go back to the queue at
 	// their old positions, and so ahead of newer rows.
 	Discard bool
+}
+
+// shortKey is a key as logs and reasons show it.
+func shortKey(key []byte) string {
+	const most = 100
+	if len(key) > most {
+		return string(key[:most]) + "..."
+	}
+	return string(key)
 }

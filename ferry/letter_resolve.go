@@ -36,6 +36,15 @@ type resolver struct {
 	progress func(done int)
 
 	chosen, freed int
+
+	// shrunk counts the failures of Resolve. Each quarters the size of a step.
+	shrunk int
+}
+
+// A letterRef is what a resolver remembers of a letter.
+type letterRef struct {
+	pos  uint64
+	size int
 }
 
 // maxPasses bounds how often a walk reads on, for letters that came meanwhile.
@@ -51,10 +60,10 @@ func (r *resolver) walk(ctx context.Context, lanes []int) error {
 			if err != nil {
 				return err
 			}
-			if err := r.resolve(ctx, Resolution{lane, chosen, r.discard}, &r.chosen); err != nil {
+			if err := r.resolve(ctx, lane, chosen, r.discard, &r.chosen); err != nil {
 				return err
 			}
-			if err := r.resolve(ctx, Resolution{lane, freed, false}, &r.freed); err != nil {
+			if err := r.resolve(ctx, lane, freed, false, &r.freed); err != nil {
 				return err
 			}
 			if len(freed) == 0 && (len(chosen) == 0 || r.discard) {
@@ -73,7 +82,7 @@ type cursor struct {
 	holding map[int64]bool
 }
 
-func (r *resolver) read(ctx context.Context, at *cursor) (chosen, freed []uint64, _ error) {
+func (r *resolver) read(ctx context.Context, at *cursor) (chosen, freed []letterRef, _ error) {
 	for page, err := range letterPages(ctx, r.store, at.lane, at.after) {
 		if err != nil {
 			return nil, nil, err
@@ -81,9 +90,9 @@ func (r *resolver) read(ctx context.Context, at *cursor) (chosen, freed []uint64
 		for _, l := range page {
 			switch at.after = l.Pos; {
 			case r.choose(l):
-				chosen = append(chosen, l.Pos)
+				chosen = append(chosen, letterRef{l.Pos, l.Size()})
 			case l.Kind == KindHeld && !at.holding[l.Group]:
-				freed = append(freed, l.Pos)
+				freed = append(freed, letterRef{l.Pos, l.Size()})
 			case l.Holds:
 				at.holding[l.Group] = true
 			}
@@ -92,25 +101,47 @@ func (r *resolver) read(ctx context.Context, at *cursor) (chosen, freed []uint64
 	return chosen, freed, nil
 }
 
-// resolve carries out res a page at a time. It discards from the back, or a
+// resolve redrives or discards letters in steps. It discards from the back, or a
 // sweep could free the later letters once those that held them were gone.
-func (r *resolver) resolve(ctx context.Context, res Resolution, count *int) error {
-	pages := slices.Collect(slices.Chunk(res.Positions, letterPage))
-	if res.Discard {
-		slices.Reverse(pages)
+func (r *resolver) resolve(ctx context.Context, lane int, letters []letterRef, discard bool, count *int) error {
+	if discard {
+		slices.Reverse(letters)
 	}
-	for _, res.Positions = range pages {
+	for len(letters) > 0 {
+		step := r.step(letters)
 		call, cancel := context.WithTimeout(ctx, storeTimeout)
-		n, err := r.store.Resolve(call, res)
+		n, err := r.store.Resolve(call, Resolution{Lane: lane, Positions: step, Discard: discard})
 		cancel()
-		if err != nil {
+		switch {
+		case err == nil:
+		case len(step) == 1 || ctx.Err() != nil:
 			return err
+		default:
+			for len(r.step(letters)) >= len(step) {
+				r.shrunk++
+			}
+			continue
 		}
+		letters = letters[len(step):]
 		if *count += n; r.progress != nil {
 			r.progress(r.chosen + r.freed)
 		}
 	}
 	return nil
+}
+
+// step returns the positions of as many of the first letters as one write may
+// move, and at least one, in ascending order.
+func (r *resolver) step(letters []letterRef) (positions []uint64) {
+	bytes := 0
+	for i, l := range letters {
+		if bytes += l.size; i > 0 && (i >= letterPage>>(2*r.shrunk) || bytes > stepBytes>>(2*r.shrunk)) {
+			break
+		}
+		positions = append(positions, l.pos)
+	}
+	slices.Sort(positions)
+	return positions
 }
 
 func allLanes(store Store) []int {

@@ -1,14 +1,15 @@
 package ferry
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"iter"
 	"slices"
 )
 
-// A Selection picks letters. One of All, IDs and Topic must be set; IDs and
-// Topic together pick the letters that match both.
+// A Selection picks letters. Either All is set, or any of IDs, Topic and Key;
+// those together pick the letters that match each.
 type Selection struct {
 	// All picks every dead letter.
 	All bool
@@ -19,7 +20,10 @@ type Selection struct {
 	// Topic picks the dead letters of one topic.
 	Topic string
 
-	// Held makes All and Topic pick held and waiting letters too.
+	// Key, unless it is nil, picks the dead letters of one key.
+	Key []byte
+
+	// Held makes All, Topic and Key pick held and waiting letters too.
 	Held bool
 
 	// Progress, if set, is called by Redrive and Discard, on their own
@@ -28,7 +32,7 @@ type Selection struct {
 }
 
 // ListLetters yields the selected letters, lane by lane and oldest first. They
-// may lack Key, Value and Headers, unless they were selected by id. An error
+// may lack Value and Headers, unless they were selected by id. An error
 // ends the sequence; if an id matches nothing, the last one is [ErrInvalid].
 func ListLetters(ctx context.Context, store Store, sel Selection) iter.Seq2[Letter, error] {
 	return func(yield func(Letter, error) bool) {
@@ -44,6 +48,7 @@ func listLetters(ctx context.Context, store Store, sel Selection, yield func(Let
 		return err
 	}
 	for lane := range store.Meta().Lanes {
+		keys := map[int64][]byte{} // by group, of the keys that the store left out
 		for page, err := range letterPages(ctx, store, lane, 0) {
 			if err != nil {
 				return err
@@ -52,15 +57,17 @@ func listLetters(ctx context.Context, store Store, sel Selection, yield func(Let
 				if !m.match(l) {
 					continue
 				}
-				if len(sel.IDs) > 0 {
-					whole, err := store.Letters(ctx, LetterQuery{Lane: lane, After: l.Pos - 1, Limit: 1})
-					if err != nil {
+				if key := keys[l.Group]; l.Key == nil && key != nil {
+					l.Key, l.Omitted = key, max(0, l.Omitted-len(key))
+				}
+				if len(sel.IDs) > 0 || l.lacksKey() {
+					var found bool
+					if l, found, err = wholeLetter(ctx, store, l); err != nil {
 						return err
+					} else if !found {
+						continue
 					}
-					if len(whole) == 0 || whole[0].Pos != l.Pos {
-						continue // resolved in the meantime
-					}
-					l = whole[0]
+					keys[l.Group] = bytes.Clone(l.Key)
 				}
 				if !yield(l) {
 					return nil
@@ -69,6 +76,17 @@ func listLetters(ctx context.Context, store Store, sel Selection, yield func(Let
 		}
 	}
 	return m.unmatched()
+}
+
+func (l Letter) lacksKey() bool { return l.Group != 0 && l.Key == nil }
+
+// wholeLetter reads all of a brief letter, unless it has been resolved since.
+func wholeLetter(ctx context.Context, store Store, l Letter) (_ Letter, found bool, _ error) {
+	page, err := store.Letters(ctx, LetterQuery{Lane: l.Lane, After: l.Pos - 1, Limit: 1})
+	if err != nil || len(page) == 0 || page[0].Pos != l.Pos {
+		return l, false, err
+	}
+	return page[0], true, nil
 }
 
 // Redrive puts the selected letters back in the queue, with their ids, ahead of
@@ -111,8 +129,8 @@ type matcher struct {
 }
 
 func (sel Selection) matcher() (*matcher, error) {
-	if narrowed := len(sel.IDs) > 0 || sel.Topic != ""; narrowed == sel.All {
-		return nil, fmt.Errorf("%w selection: choose either all letters, or some by id or topic", ErrInvalid)
+	if narrowed := len(sel.IDs) > 0 || sel.Topic != "" || sel.Key != nil; narrowed == sel.All {
+		return nil, fmt.Errorf("%w selection: choose either all letters, or some by id, topic or key", ErrInvalid)
 	}
 	m := &matcher{sel, make(map[string]bool, len(sel.IDs))}
 	for _, id := range sel.IDs {
@@ -122,7 +140,7 @@ func (sel Selection) matcher() (*matcher, error) {
 }
 
 func (m *matcher) match(l Letter) bool {
-	if m.Topic != "" && l.Topic != m.Topic {
+	if (m.Topic != "" && l.Topic != m.Topic) || (m.Key != nil && l.Group != groupOf(l.Topic, m.Key)) {
 		return false
 	}
 	if len(m.IDs) == 0 {

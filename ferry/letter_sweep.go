@@ -21,6 +21,8 @@ type sweeper struct {
 	log   *slog.Logger
 	wake  func()
 
+	troubles *troubles
+
 	mu      sync.Mutex
 	blocked map[string]bool // topics that the log has called unavailable
 }
@@ -30,8 +32,8 @@ func (s *sweeper) run(ctx context.Context, lanes func() []int, interval time.Dur
 	// keeps sweeps to a small share of the store's time.
 	for took := time.Duration(0); backoff.Sleep(ctx, max(interval, min(10*took, time.Minute))); {
 		start := time.Now()
-		if _, err := s.sweep(ctx, lanes()); err != nil {
-			s.log.Debug("could not look through the letters", "error", err)
+		if _, err := s.sweep(ctx, lanes()); ctx.Err() == nil {
+			s.troubles.record(taskSweep, err)
 		}
 		took = time.Since(start)
 	}

@@ -26,6 +26,9 @@ type Relay struct {
 	cfg   RelayConfig
 	hooks hookq.Set[Hooks]
 
+	laneStore laneStore
+	troubles  *troubles
+
 	// health is nil while the relay is not running.
 	health atomic.Pointer[func() error]
 }
@@ -45,7 +48,10 @@ func NewRelay(store Store, pub Publisher, cfg RelayConfig) (*Relay, error) {
 		cfg.Name = cmp.Or(deadletter.Reason(host), "relay")
 	}
 	cfg.Logger = cfg.Logger.With("outbox", store.Meta().Name)
-	return &Relay{store: store, pub: pub, cfg: cfg, hooks: hookq.NewSet(cfg.Hooks, cfg.Logger)}, nil
+	return &Relay{
+		store: store, pub: pub, cfg: cfg, hooks: hookq.NewSet(cfg.Hooks, cfg.Logger),
+		laneStore: laneStore{store, make(chan struct{}, laneCalls)}, troubles: &troubles{log: cfg.Logger},
+	}, nil
 }
 
 // Run delivers events until ctx ends. Then it finishes its open batches,
@@ -91,8 +97,12 @@ func (r *Relay) empty(ctx context.Context, s *sweeper) bool {
 	return err == nil && released == 0 && idle()
 }
 
-// Health returns nil if the relay is running, has its lease, and none of its
-// lanes is failing. Otherwise it says what is wrong. It does no I/O.
+// Health returns nil if the relay is running and has its lease, and neither its
+// lanes nor its polls and sweeps are failing. Otherwise it says what is wrong.
+// It does no I/O.
+//
+// Alert on it. Do not make it the readiness probe of a service that does other
+// work too: an outage of Kafka would take that service down.
 func (r *Relay) Health() error {
 	health := r.health.Load()
 	if health == nil {
@@ -128,12 +138,10 @@ func (r *Relay) run(ctx context.Context, waitForKafka bool, until func(context.C
 
 // serve holds a lease and works on its lanes.
 func (r *Relay) serve(ctx context.Context, until func(context.Context, *sweeper)) error {
-	poll := newPoller(r.store, r.cfg.Poll)
-	keeper := &leaseKeeper{
-		relay: r, poll: poll, name: r.cfg.Name + "-" + randomHex(4),
-		changed: make(chan struct{}, 1), workers: map[int]*worker{},
-	}
-	sweep := &sweeper{store: r.store, pub: r.pub, log: r.cfg.Logger, wake: poll.wake, blocked: map[string]bool{}}
+	defer r.troubles.clear()
+	poll := newPoller(r.store, r.cfg.Poll, r.troubles)
+	keeper := r.newLeaseKeeper(poll)
+	sweep := &sweeper{store: r.store, pub: r.pub, log: r.cfg.Logger, troubles: r.troubles, wake: poll.wake, blocked: map[string]bool{}}
 	r.setHealth(keeper.health)
 	r.cfg.Logger.Info("relay started", "relay", keeper.name, "lanes", r.store.Meta().Lanes)
 	defer r.cfg.Logger.Info("relay stopped", "relay", keeper.name)
@@ -150,7 +158,10 @@ func (r *Relay) serve(ctx context.Context, until func(context.Context, *sweeper)
 	})
 	helpers.Go(func() { stop(r.awaitCutOff(ctx, keeper)) })
 	if waker, ok := r.store.(Waker); ok {
-		helpers.Go(func() { poll.watch(ctx, waker, r.cfg.Retry, r.cfg.Logger) })
+		helpers.Go(func() { poll.watch(ctx, waker, r.cfg.Retry) })
+	}
+	if kafka, ok := r.pub.(pinger); ok {
+		helpers.Go(func() { r.watchKafka(ctx, kafka, keeper) })
 	}
 	if err := keeper.run(ctx); err != nil {
 		return fmt.Errorf("ferry: relay: %w", err)
@@ -180,8 +191,14 @@ func (r *Relay) awaitCutOff(ctx context.Context, keeper *leaseKeeper) error {
 	return nil
 }
 
-// prepare returns nil when the publisher is ready, or ctx has ended.
+// prepare returns nil when the publisher is ready, or ctx has ended. Until then
+// it keeps a lease with no lanes, so that [Status] can say why.
 func (r *Relay) prepare(ctx context.Context, retry func(error) bool) error {
+	defer r.troubles.clear()
+	var announcer sync.WaitGroup
+	defer announcer.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	for failures := 1; ; failures++ {
 		err := r.pub.Prepare(ctx, r.store.Meta())
 		if err == nil || ctx.Err() != nil {
@@ -191,7 +208,12 @@ func (r *Relay) prepare(ctx context.Context, retry func(error) bool) error {
 			return fmt.Errorf("ferry: start relay: %w", err)
 		}
 		r.setHealth(func() error { return err })
-		r.cfg.Logger.Warn("cannot start yet; trying on", "error", err)
+		r.troubles.record(taskKafka, err)
+		if failures == 1 {
+			keeper := r.newLeaseKeeper(nil)
+			keeper.waiting = true
+			announcer.Go(func() { _ = keeper.run(ctx) }) // serve meets the same error, and returns it
+		}
 		backoff.Sleep(ctx, backoff.Policy(r.cfg.Retry).Delay(failures))
 	}
 }

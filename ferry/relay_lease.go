@@ -32,7 +32,11 @@ type leaseKeeper struct {
 	changed chan struct{} // a worker has ended
 	running sync.WaitGroup
 
+	// waiting makes the keeper only announce a relay that cannot reach Kafka.
+	waiting bool
+
 	saved   []byte // the state in the store
+	listed  bool   // whether the store may have this relay's lease
 	renewAt time.Time
 
 	mu      sync.Mutex // held to write these, and to read them from outside run
@@ -40,6 +44,13 @@ type leaseKeeper struct {
 	workers map[int]*worker
 	failure error
 	roster  roster
+}
+
+func (r *Relay) newLeaseKeeper(poll *poller) *leaseKeeper {
+	return &leaseKeeper{
+		relay: r, poll: poll, name: r.cfg.Name + "-" + randomHex(4),
+		changed: make(chan struct{}, 1), workers: map[int]*worker{},
+	}
 }
 
 // run returns when stop has ended and the lanes are released, or when the
@@ -116,7 +127,10 @@ func (k *leaseKeeper) step(ctx, stop context.Context) error {
 // exchange reads the roster. It first saves this relay's lease, listing its
 // lanes and the wanted ones, if that has changed or is due for renewal.
 func (k *leaseKeeper) exchange(ctx context.Context, wanted []int) (roster, error) {
-	state := leaseState{Version: leaseVersion, Lanes: map[int]string{}}
+	state := leaseState{Version: leaseVersion, Revision: relayRevision, Lanes: map[int]string{}, Waiting: k.waiting}
+	if err := k.relay.troubles.first(true); err != nil {
+		state.Trouble = deadletter.Reason(err.Error())
+	}
 	for _, lane := range wanted {
 		state.Lanes[lane] = ""
 	}
@@ -134,8 +148,14 @@ func (k *leaseKeeper) exchange(ctx context.Context, wanted []int) (roster, error
 
 	var lease Lease
 	start, ttl := time.Now(), k.relay.cfg.Lease
-	if !bytes.Equal(encoded, k.saved) || !start.Before(k.renewAt) {
-		lease, k.saved = Lease{Relay: k.name, TTL: ttl, State: encoded}, nil
+	switch {
+	case k.waiting && !k.roster.knowsWaiting():
+		// An older relay would set lanes aside for this one, so it stays unseen.
+		if k.listed {
+			lease, k.saved = Lease{Relay: k.name}, nil
+		}
+	case !bytes.Equal(encoded, k.saved) || !start.Before(k.renewAt):
+		lease, k.saved, k.listed = Lease{Relay: k.name, TTL: ttl, State: encoded}, nil, true
 	}
 	call, cancel := context.WithTimeout(ctx, leaseTimeout)
 	defer cancel()
@@ -143,7 +163,9 @@ func (k *leaseKeeper) exchange(ctx context.Context, wanted []int) (roster, error
 	if err != nil {
 		return nil, err
 	}
-	if lease.Relay != "" {
+	if lease.Relay != "" && lease.TTL == 0 {
+		k.listed = false
+	} else if lease.Relay != "" {
 		k.saved, k.renewAt = encoded, start.Add(ttl/3)
 		if !k.term.extend(start.Add(ttl)) {
 			k.setTerm(newLeaseTerm(ctx, start.Add(ttl)))
@@ -218,7 +240,19 @@ func (k *leaseKeeper) lanes() []int {
 func (k *leaseKeeper) failsAlone() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.roster.stuck(k.name) && slices.ContainsFunc(k.roster.relays(), func(relay string) bool { return !k.roster.stuck(relay) })
+	return k.roster.stuck(k.name) && slices.ContainsFunc(k.roster.working(), func(relay string) bool { return !k.roster.stuck(relay) })
+}
+
+// delayed reports whether a lane is failing, or has been at one step for that long.
+func (k *leaseKeeper) delayed(by time.Duration) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, w := range k.workers {
+		if w.delayed(by) {
+			return true
+		}
+	}
+	return false
 }
 
 func (k *leaseKeeper) health() error {
@@ -235,5 +269,5 @@ func (k *leaseKeeper) health() error {
 			return fmt.Errorf("lane %d: %w", lane, err)
 		}
 	}
-	return nil
+	return k.relay.troubles.first(false)
 }

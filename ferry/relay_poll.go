@@ -2,7 +2,6 @@ package ferry
 
 import (
 	"context"
-	"log/slog"
 	"maps"
 	"sync"
 	"time"
@@ -16,16 +15,17 @@ const minPoll = time.Millisecond
 // A poller looks for events on behalf of all the idle lanes of a relay. It
 // polls often just after a wake-up, and less often the longer nothing happens.
 type poller struct {
-	store   Store
-	longest time.Duration
-	woken   chan struct{}
+	store    Store
+	longest  time.Duration
+	woken    chan struct{}
+	troubles *troubles
 
 	mu   sync.Mutex
 	idle map[int]chan struct{}
 }
 
-func newPoller(store Store, longest time.Duration) *poller {
-	return &poller{store: store, longest: longest, woken: make(chan struct{}, 1), idle: map[int]chan struct{}{}}
+func newPoller(store Store, longest time.Duration, t *troubles) *poller {
+	return &poller{store: store, longest: longest, troubles: t, woken: make(chan struct{}, 1), idle: map[int]chan struct{}{}}
 }
 
 // notify signals on a channel with room for one, and never blocks.
@@ -83,17 +83,21 @@ func (p *poller) run(ctx context.Context) {
 }
 
 // poll wakes the idle lanes that have rows. If the store cannot tell, it wakes
-// them all, so that each meets the failure, reports it and backs off.
+// them all, so that each finds out with a claim.
 func (p *poller) poll(ctx context.Context) {
 	p.mu.Lock()
 	idle := maps.Clone(p.idle)
 	p.mu.Unlock()
-	if len(idle) == 0 {
+	if len(idle) == 0 && p.troubles.of(taskPoll) == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
+	call, cancel := context.WithTimeout(ctx, leaseTimeout)
 	defer cancel()
-	ready, err := p.store.Ready(ctx)
+	ready, err := p.store.Ready(call)
+	if ctx.Err() != nil {
+		return
+	}
+	p.troubles.record(taskPoll, err)
 	if err != nil {
 		for _, hasRows := range idle {
 			notify(hasRows)
@@ -106,19 +110,19 @@ func (p *poller) poll(ctx context.Context) {
 }
 
 // watch passes on a store's wake-ups.
-func (p *poller) watch(ctx context.Context, waker Waker, retry Backoff, log *slog.Logger) {
+func (p *poller) watch(ctx context.Context, waker Waker, retry Backoff) {
+	// A Watch that works does not return, so one that lasts counts as working.
+	const lasts = 10 * time.Second
 	for failures := 1; ; failures++ {
-		start := time.Now()
+		working := time.AfterFunc(lasts, func() { p.troubles.record(taskWatch, nil) })
 		err := waker.Watch(ctx, p.wake)
+		if !working.Stop() {
+			failures = 1
+		}
 		if ctx.Err() != nil {
 			return
 		}
-		if time.Since(start) > time.Minute {
-			failures = 1
-		}
-		if failures == 1 {
-			log.Warn("wake-ups are lost for now; polling goes on", "error", err)
-		}
+		p.troubles.record(taskWatch, err)
 		if !backoff.Sleep(ctx, backoff.Policy(retry).Delay(failures)) {
 			return
 		}

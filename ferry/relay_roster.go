@@ -8,7 +8,15 @@ import (
 	"slices"
 )
 
-const leaseVersion = 1
+const (
+	// leaseVersion is the oldest format of a lease's state that may read this
+	// one. A relay stops when it meets a higher one.
+	leaseVersion = 1
+
+	// relayRevision counts additions to what a relay understands. The first
+	// release states none, which reads as zero.
+	relayRevision = 1
+)
 
 // leaseState is what a relay tells the others through [Lease.State].
 type leaseState struct {
@@ -16,6 +24,14 @@ type leaseState struct {
 
 	// Lanes maps each lane that the relay has to why it is stuck, or to "".
 	Lanes map[int]string `json:"lanes"`
+
+	Revision int `json:"r"`
+
+	// Trouble is a lasting failure that is no one lane's.
+	Trouble string `json:"trouble,omitempty"`
+
+	// Waiting says that the relay cannot reach Kafka, and wants no lanes.
+	Waiting bool `json:"waiting,omitempty"`
 }
 
 // A roster is one reading of the live relays and the lanes that they list.
@@ -38,6 +54,16 @@ func readRoster(leases []Lease) (roster, error) {
 }
 
 func (r roster) relays() []string { return slices.Sorted(maps.Keys(r)) }
+
+// working returns the relays that take lanes, in order.
+func (r roster) working() []string {
+	return slices.DeleteFunc(r.relays(), func(relay string) bool { return r[relay].Waiting })
+}
+
+// knowsWaiting reports whether every relay understands [leaseState.Waiting].
+func (r roster) knowsWaiting() bool {
+	return r != nil && !slices.ContainsFunc(r.relays(), func(relay string) bool { return r[relay].Revision < 1 })
+}
 
 func (r roster) stuck(relay string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(r[relay].Lanes)), func(why string) bool { return why != "" })
@@ -74,7 +100,7 @@ func (r roster) plan(lanes int) []string {
 	for _, owner := range plan {
 		held[owner]++
 	}
-	relays := r.relays()
+	relays := r.working()
 	slices.SortStableFunc(relays, func(a, b string) int { return cmp.Compare(held[b], held[a]) })
 	room := map[string]int{}
 	for i, relay := range relays {
@@ -89,7 +115,7 @@ func (r roster) plan(lanes int) []string {
 			plan[lane] = ""
 		}
 	}
-	for _, relay := range r.relays() {
+	for _, relay := range r.working() {
 		for ; room[relay] > 0; room[relay]-- {
 			plan[slices.Index(plan, "")] = relay
 		}

@@ -16,7 +16,42 @@ type Status struct {
 	// Relays names the live relays, in order.
 	Relays []string
 
+	// RelayStatus describes the same relays, in the same order.
+	RelayStatus []RelayStatus
+
 	Lanes []LaneStatus
+
+	// OpenTransaction is zero unless the store is a [TransactionFinder] that
+	// has found one.
+	OpenTransaction OpenTransaction
+}
+
+// RelayStatus is the state of one relay.
+type RelayStatus struct {
+	Name string
+
+	// Revision rises when a release teaches relays something new. It is zero
+	// for the first release. An upgrade is complete when all are equal.
+	Revision int
+
+	// Trouble is a lasting failure that is no one lane's, or "".
+	Trouble string
+}
+
+// A TransactionFinder is a [Store] to which a transaction that has enqueued is
+// a cost for as long as it stays open.
+type TransactionFinder interface {
+	// OldestTransaction returns the oldest such transaction, or the zero value.
+	OldestTransaction(ctx context.Context) (OpenTransaction, error)
+}
+
+// An OpenTransaction has enqueued events, and has not ended.
+type OpenTransaction struct {
+	// Name lets an operator find it, as in "pid 4711 (billing)".
+	Name string
+
+	// Age is by the store's clock. It is zero if the store may not tell.
+	Age time.Duration
 }
 
 // LaneStatus is the state of one lane.
@@ -55,11 +90,23 @@ func readStatus(ctx context.Context, store Store) (Status, error) {
 		return Status{}, err
 	}
 	status := Status{Outbox: store.Meta(), Relays: roster.relays()}
+	if finder, ok := store.(TransactionFinder); ok {
+		if status.OpenTransaction, err = finder.OldestTransaction(ctx); err != nil {
+			return Status{}, err
+		}
+	}
+	unowned := "no relay has this lane"
+	for _, name := range status.Relays {
+		status.RelayStatus = append(status.RelayStatus, RelayStatus{Name: name, Revision: roster[name].Revision, Trouble: roster[name].Trouble})
+	}
+	if len(status.Relays) > 0 && len(roster.working()) == 0 {
+		unowned += ": " + status.Relays[0] + " " + status.RelayStatus[0].Trouble
+	}
 	for lane, owner := range roster.owners(len(stats)) {
 		l := LaneStatus{Lane: lane, LaneStats: stats[lane], Owner: owner, Stuck: roster[owner].Lanes[lane]}
 		switch {
 		case owner == "" && l.Pending > 0:
-			l.Stuck = "no relay has this lane"
+			l.Stuck = unowned
 		case l.Stuck == "" && l.Held > 0:
 			if l.Stuck, err = whyHeld(ctx, store, lane); err != nil {
 				return Status{}, err
@@ -85,7 +132,10 @@ func whyHeld(ctx context.Context, store Store, lane int) (string, error) {
 			return "events wait for their topic: " + l.Reason, nil
 		}
 		if l.Kind.Dead() && l.Holds {
-			return fmt.Sprintf("dead letter %s holds its key: %s", l.ID, l.Reason), nil
+			if l.lacksKey() {
+				l, _, err = wholeLetter(ctx, store, l)
+			}
+			return fmt.Sprintf("dead letter %s holds its key %q: %s", l.ID, shortKey(l.Key), l.Reason), err
 		}
 	}
 	return "some events are held", nil

@@ -98,10 +98,14 @@ type Row struct {
 
 	// Fields let a store make the event searchable. It may ignore them.
 	Fields Fields
+
+	// Omitted is how many bytes of Key, Value and Headers a store has left out
+	// of a brief letter. It is zero in every other row, and is not stored.
+	Omitted int
 }
 
 // Size is what the row counts towards [Claim.MaxBytes].
-func (r Row) Size() int { return len(r.Key) + len(r.Value) + len(r.Headers) }
+func (r Row) Size() int { return len(r.Key) + len(r.Value) + len(r.Headers) + r.Omitted }
 
 // Fields are the parts of an event that ferrygen gives columns of their own.
 type Fields struct {

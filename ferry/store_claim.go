@@ -1,5 +1,8 @@
 package ferry
 
+// stepBytes bounds the rows that one write moves to or from the letters.
+const stepBytes = 8 << 20
+
 // A Claim asks a [Store] to take these steps in one atomic write:
 //
 //  1. Unless the lane's token is Prev, change nothing and return
@@ -10,6 +13,8 @@ package ferry
 //  4. Read the first MaxRows rows of the queue, in one snapshot. Move those
 //     that are held to the letters, with Hold as their cause. A row is held
 //     if a letter of its Group, with Holds set, has a lower position.
+//     Once the rows moved add up to 8 MiB, a store should stop at the next
+//     held row, as if the queue ended before it.
 //  5. Of the others, take rows in order for as long as their sizes add up to
 //     at most MaxBytes, but at least one. They are the new open batch: record
 //     their positions with Token and Writer.
@@ -60,10 +65,13 @@ type Claimed struct {
 // has letters with Holds set, holds gives the lowest position of such a letter.
 func (c Claim) Pick(first []Row, holds map[int64]uint64) (batch, held []Row) {
 	batch = make([]Row, 0, len(first))
-	size := 0
+	size, heldSize := 0, 0
 	for _, row := range first {
 		if pos, ok := holds[row.Group]; ok && row.Group != 0 && pos < row.Pos {
-			held = append(held, row)
+			if heldSize >= stepBytes {
+				break
+			}
+			held, heldSize = append(held, row), heldSize+row.Size()
 		} else if size += row.Size(); size <= c.MaxBytes || len(batch) == 0 {
 			batch = append(batch, row)
 		}

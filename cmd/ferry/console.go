@@ -82,23 +82,28 @@ func (c *console) endProgress() { _, _ = c.Write(nil) }
 
 // printJSON writes v as one line.
 func (c *console) printJSON(v any) error {
-	var line strings.Builder
-	encoder := json.NewEncoder(&line)
+	encoder := json.NewEncoder(printableJSON{c.out})
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
-		return err
-	}
-	// encoding/json lets C1 controls and direction overrides through.
-	for _, r := range line.String() {
+	return encoder.Encode(v)
+}
+
+// printableJSON takes whole lines of JSON, and escapes the C1 controls and
+// direction overrides that encoding/json and slog let through.
+type printableJSON struct{ io.Writer }
+
+func (w printableJSON) Write(line []byte) (int, error) {
+	escaped := make([]byte, 0, len(line))
+	for _, r := range string(line) {
 		if r == '\n' || strconv.IsGraphic(r) {
-			_, _ = c.out.WriteRune(r)
+			escaped = utf8.AppendRune(escaped, r)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(c.out, `\u%04x`, unit)
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
 		}
 	}
-	return nil
+	_, err := w.Writer.Write(escaped)
+	return len(line), err
 }
 
 // escape spells out whatever a terminal would act on or hide, as Go does.

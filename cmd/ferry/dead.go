@@ -24,12 +24,13 @@ type letterFlags struct {
 	outboxFlags
 	All   bool     `help:"Every dead letter."`
 	Topic string   `placeholder:"NAME" help:"Only the letters of this topic."`
-	Held  bool     `help:"With --all or --topic: also the events that are held, or wait for their topic."`
+	Key   *string  `placeholder:"TEXT" env:"-" help:"Only the letters of this key."`
+	Held  bool     `help:"With --all, --topic or --key: also the events that are held, or wait for their topic."`
 	JSON  bool     `help:"Print JSON."`
 	IDs   []string `arg:"" optional:"" name:"id" sep:"none" help:"Event ids."`
 }
 
-func (f *letterFlags) narrowed() bool { return len(f.IDs) > 0 || f.Topic != "" }
+func (f *letterFlags) narrowed() bool { return len(f.IDs) > 0 || f.Topic != "" || f.Key != nil }
 
 // Validate makes sure that nothing is changed without being named.
 func (f *letterFlags) Validate() error {
@@ -37,13 +38,17 @@ func (f *letterFlags) Validate() error {
 	case f.All && len(f.IDs) > 0:
 		return errors.New("give --all or ids, not both")
 	case !f.All && !f.narrowed():
-		return errors.New("say which letters: ids, --topic or --all")
+		return errors.New("say which letters: ids, --topic, --key or --all")
 	}
 	return nil
 }
 
 func (f *letterFlags) selection() ferry.Selection {
-	return ferry.Selection{All: !f.narrowed(), IDs: f.IDs, Topic: f.Topic, Held: f.Held}
+	sel := ferry.Selection{All: !f.narrowed(), IDs: f.IDs, Topic: f.Topic, Held: f.Held}
+	if f.Key != nil {
+		sel.Key = append([]byte{}, *f.Key...)
+	}
+	return sel
 }
 
 // print passes each selected letter to asText, or prints them all as one JSON
@@ -99,9 +104,9 @@ func (c *deadListCmd) Run(ctx context.Context, con *console) error {
 	table, rows := tabwriter.NewWriter(con.out, 0, 0, 2, ' ', 0), 0
 	err := c.print(ctx, con, false, func(l letterReport) {
 		if rows == 0 {
-			fmt.Fprintln(table, "ID\tTOPIC\tLANE\tKIND\tSINCE\tREASON")
+			fmt.Fprintln(table, "ID\tTOPIC\tKEY\tLANE\tKIND\tSINCE\tREASON")
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\n", cell(l.ID), cell(l.Topic), l.Lane, cell(l.Kind), l.At.Format(time.RFC3339), cell(l.Reason))
+		fmt.Fprintf(table, "%s\t%s\t%.100s\t%d\t%s\t%s\t%s\n", cell(l.ID), cell(l.Topic), cell(string(l.Key)), l.Lane, cell(l.Kind), l.At.Format(time.RFC3339), cell(l.Reason))
 		if rows++; rows%tableRows == 0 {
 			_ = table.Flush() // the console keeps the error
 		}

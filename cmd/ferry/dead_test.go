@@ -45,7 +45,10 @@ func TestADeadLetterHoldsItsKeyUntilItIsRedriven(t *testing.T) {
 		if got := header(consume(t, brokers, copies, 1)[0], "ferry-dead-id"); got != id {
 			t.Errorf("the copy is of %q, not of %q", got, id)
 		}
-		f.command("status").exits(0, "dead letter "+id+" holds its key")
+		f.command("status").exits(0, "dead letter "+id+` holds its key "a"`)
+		if held := f.letters("list", "--held", "--key", "a"); len(held) != 2 || held[1].Key != "a" || len(f.letters("list", "--held", "--key", "b")) != 0 {
+			t.Errorf("the letters of key a: %+v", held)
+		}
 		f.withKafka("doctor").exits(0, "ferry dead list")
 
 		command(t, "topics", "ensure", topic, "--config", "max.message.bytes=100000", "--brokers", brokers[0]).exits(0, "found "+topic)
@@ -75,7 +78,8 @@ func TestDiscardTouchesOnlyWhatIsNamed(t *testing.T) {
 		f.has(0, 3, 0)
 		f.command("dead", "discard", "--topic", first).exits(0, "1 letter discarded")
 		f.command("dead", "list").exits(0, second).never(first)
-		f.command("dead", "discard", "--all", "--json").exits(0, `{"discarded":2}`)
+		f.command("dead", "discard", "--key", "b").exits(0, "1 letter discarded")
+		f.command("dead", "discard", "--all", "--json").exits(0, `{"discarded":1}`)
 		f.command("dead", "list").exits(0, "no dead letters")
 		f.has(0, 0, 0)
 	})
@@ -88,6 +92,8 @@ func TestLettersCannotDriveATerminal(t *testing.T) {
 	f.enqueue(fmt.Sprintf(`{"topic":%q,"id":"%[2]s","type":"%[2]s","key":"%[2]s","headers":{"%[2]s":"%[2]s"},"value":["%s",%s]}`, smallTopic(t), sly, "\u009b\u202e", tooLarge))
 	raw := []string{"\x1b", "\u009b", "\u202e", "\r"}
 	f.withKafka("relay", "--until-empty").exits(0, "1 dead").never(raw...)
+	f.command("dead", "redrive", "--all").exits(0)
+	f.withKafka("relay", "--until-empty", "--log-format", "json").exits(0, `"key":"`+sly).never(raw...)
 	f.command("dead", "list").exits(0, `\x1b[2J\u009b\u202e\r`).never(raw...)
 	f.command("dead", "show", "--all").exits(0, `\x1b[2J\u009b\u202e\r`).never(raw...)
 	shown := decoded[[]listedLetter](f.command("dead", "show", "--all", "--json").exits(0).never(raw...))
@@ -104,4 +110,9 @@ func TestBinaryPartsArePrintedExactly(t *testing.T) {
 	if blob(nil).String() == (blob{}).String() {
 		t.Error("nil looks like empty")
 	}
+}
+
+func TestNoVariableSelectsAKey(t *testing.T) {
+	t.Setenv("FERRY_KEY", "a")
+	command(t, "dead", "discard", "--store", "redis://"+closedPort(t), "--outbox", "o").exits(2, "say which")
 }

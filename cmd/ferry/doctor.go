@@ -106,12 +106,16 @@ func examineDelivery(ctx context.Context, store ferry.Store) []ferry.Finding {
 	}
 	if i := slices.IndexFunc(status.Lanes, func(l ferry.LaneStatus) bool { return l.Stuck != "" }); i >= 0 {
 		f.Severity, f.Remedy = ferry.SeverityWarning, "see ferry status"
-		f.Detail += fmt.Sprintf("; lane %d: %s", i, status.Lanes[i].Stuck)
+		f.Detail += fmt.Sprintf("; lane %d: %s", i, oneLine(status.Lanes[i].Stuck))
 	}
 	if status.Dead > 0 {
 		f.Severity, f.Remedy = ferry.SeverityWarning, "see ferry dead list, and redrive or discard the letters"
 	}
-	return []ferry.Finding{f}
+	findings := []ferry.Finding{f}
+	for _, note := range newStatusReport(status, time.Now()).notes() {
+		findings = append(findings, ferry.Finding{Check: "relays", Severity: ferry.SeverityWarning, Detail: oneLine(note), Remedy: "see that relay's log, or upgrade it"})
+	}
+	return findings
 }
 
 func diagnose(ctx context.Context, side ferry.Diagnoser, outbox ferry.Meta, remedy string) []ferry.Finding {

@@ -40,7 +40,9 @@ func TestFlagsAreKept(t *testing.T) {
 	}
 	for node, f := range eachFlag {
 		variable := "FERRY_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if !slices.Equal(f.Envs, []string{variable}) {
+		if f.Name == "key" && f.Envs == nil { // a forgotten variable must not choose what is discarded
+			variable = "-"
+		} else if !slices.Equal(f.Envs, []string{variable}) {
 			t.Errorf("--%s has the variables %q, not %s", f.Name, f.Envs, variable)
 		}
 		entry := fmt.Sprintf("%s --%s %s %s", node.Path(), f.Name, variable, f.Target.Type())

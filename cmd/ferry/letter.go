@@ -24,12 +24,12 @@ type letterReport struct {
 	Reason string    `json:"reason"`
 	At     time.Time `json:"at"`
 	Holds  bool      `json:"holds"`
+	Key    blob      `json:"key"`
 	*payload
 }
 
 // payload is the part of a letter that only dead show prints.
 type payload struct {
-	Key     blob           `json:"key"`
 	Value   blob           `json:"value"`
 	Headers []headerReport `json:"headers"`
 }
@@ -44,7 +44,7 @@ var errResolved = errors.New("the letter is gone")
 func reportLetter(ctx context.Context, store ferry.Store, l ferry.Letter, whole bool) (letterReport, error) {
 	report := letterReport{
 		ID: l.ID, Topic: l.Topic, Type: l.Type, Time: l.Time.UTC(),
-		Lane: l.Lane, Kind: string(l.Kind), Reason: l.Reason, At: l.At.UTC(), Holds: l.Holds,
+		Lane: l.Lane, Kind: string(l.Kind), Reason: l.Reason, At: l.At.UTC(), Holds: l.Holds, Key: l.Key,
 	}
 	if !whole {
 		return report, nil
@@ -59,7 +59,7 @@ func reportLetter(ctx context.Context, store ferry.Store, l ferry.Letter, whole 
 		}
 		l = page[0]
 	}
-	report.payload = &payload{Key: l.Key, Value: l.Value, Headers: []headerReport{}}
+	report.payload = &payload{Value: l.Value, Headers: []headerReport{}}
 	m, err := l.Message()
 	if err != nil {
 		// Damaged headers may be why it is dead; the rest is still worth seeing.

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferry-outbox/ferry-go/cmd/ferry/internal/storeurl"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
@@ -92,9 +93,14 @@ func (c *relayCmd) relayConfig(log *slog.Logger) ferry.RelayConfig {
 }
 
 func (c *relayCmd) logger(con *console) *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
+	options := &slog.HandlerOptions{Level: c.LogLevel, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if err, ok := a.Value.Any().(error); ok {
+			a.Value = slog.StringValue(storeurl.Redact(err.Error()))
+		}
+		return a
+	}}
 	if c.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(con, options))
+		return slog.New(slog.NewJSONHandler(printableJSON{con}, options))
 	}
 	return slog.New(slog.NewTextHandler(con, options))
 }

@@ -28,6 +28,20 @@ type statusReport struct {
 	backlog
 	Relays []string     `json:"relays"`
 	Lanes  []laneReport `json:"lanes"`
+
+	RelayStatus     []relayReport      `json:"relay_status"`
+	OpenTransaction *transactionReport `json:"open_transaction"`
+}
+
+type relayReport struct {
+	Name     string `json:"name"`
+	Revision int    `json:"revision"`
+	Trouble  string `json:"trouble"`
+}
+
+type transactionReport struct {
+	Name       string  `json:"name"`
+	AgeSeconds float64 `json:"age_seconds"`
 }
 
 type laneReport struct {
@@ -100,6 +114,13 @@ func newStatusReport(s ferry.Status, now time.Time) statusReport {
 	for _, l := range s.Lanes {
 		r.Lanes = append(r.Lanes, laneReport{l.Lane, l.Owner, newBacklog(l.LaneStats, now), storeurl.Redact(l.Stuck)})
 	}
+	r.RelayStatus = []relayReport{}
+	for _, relay := range s.RelayStatus {
+		r.RelayStatus = append(r.RelayStatus, relayReport{relay.Name, relay.Revision, storeurl.Redact(relay.Trouble)})
+	}
+	if open := s.OpenTransaction; open.Name != "" {
+		r.OpenTransaction = &transactionReport{open.Name, open.Age.Seconds()}
+	}
 	return r
 }
 
@@ -113,13 +134,37 @@ func newBacklog(s ferry.LaneStats, now time.Time) backlog {
 
 func (r statusReport) print(con *console) error {
 	fmt.Fprintf(con.out, "outbox %s (%s): %d pending, %d dead, %d held\n", r.Outbox, escape(r.ID), r.Pending, r.Dead, r.Held)
-	fmt.Fprintf(con.out, "relays: %s\n\n", escape(cmp.Or(strings.Join(r.Relays, ", "), "none")))
+	fmt.Fprintf(con.out, "relays: %s\n", escape(cmp.Or(strings.Join(r.Relays, ", "), "none")))
+	for _, note := range r.notes() {
+		fmt.Fprintln(con.out, escape(oneLine(note)))
+	}
+	if open := r.OpenTransaction; open != nil && open.AgeSeconds >= 1 {
+		fmt.Fprintf(con.out, "open transaction: %s has enqueued, and began %v ago\n", escape(open.Name), time.Duration(open.AgeSeconds)*time.Second)
+	}
+	fmt.Fprintln(con.out)
 	table := tabwriter.NewWriter(con.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "LANE\tOWNER\tPENDING\tOLDEST\tDEAD\tHELD\tSTUCK")
 	for _, l := range r.Lanes {
 		fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%d\t%d\t%s\n", l.Lane, cell(l.Owner), l.Pending, l.age(), l.Dead, l.Held, cell(l.Stuck))
 	}
 	return table.Flush()
+}
+
+// notes names the relays that are in trouble, or older than others.
+func (r statusReport) notes() (notes []string) {
+	newest := 0
+	for _, relay := range r.RelayStatus {
+		newest = max(newest, relay.Revision)
+	}
+	for _, relay := range r.RelayStatus {
+		if relay.Trouble != "" {
+			notes = append(notes, fmt.Sprintf("relay %s %s", relay.Name, relay.Trouble))
+		}
+		if relay.Revision < newest {
+			notes = append(notes, fmt.Sprintf("relay %s is of an earlier release: it has revision %d, and others have %d", relay.Name, relay.Revision, newest))
+		}
+	}
+	return notes
 }
 
 func (b backlog) age() string {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -16,8 +17,8 @@ import (
 const statusTimeout = 5 * time.Second
 
 // Observe reports the state of an outbox, from any process, until stop is called.
-// The gauges are ferry.outbox.pending, .dead, .held, .oldest_age, .relays and
-// .stuck_lanes.
+// The gauges are ferry.outbox.pending, .dead, .held, .oldest_age, .relays,
+// .stuck_lanes and .open_transaction_age.
 //
 // Each collection calls [ferry.ReadStatus], which counts the backlog. If that
 // fails or takes over five seconds, ferry.outbox.up is 0, the other gauges are
@@ -37,6 +38,7 @@ func (t *Telemetry) Observe(store ferry.Store) (stop func(), err error) {
 		age     = gauge("oldest_age", "s", "Age of the oldest pending event, or zero.")
 		relays  = gauge("relays", "{relay}", "Relays with a live lease.")
 		stuck   = gauge("stuck_lanes", "{lane}", "Lanes in which some or all events are not moving.")
+		open    = gauge("open_transaction_age", "s", "Age of the oldest open transaction that has enqueued, or zero.")
 	)
 	attrs := metric.WithAttributes(outboxKey.String(store.Meta().Name))
 	collect := func(ctx context.Context, o metric.Observer) error {
@@ -56,6 +58,7 @@ func (t *Telemetry) Observe(store ferry.Store) (stop func(), err error) {
 		o.ObserveFloat64(age, oldestAge(s), attrs)
 		o.ObserveFloat64(relays, float64(len(s.Relays)), attrs)
 		o.ObserveFloat64(stuck, stuckLanes(s), attrs)
+		o.ObserveFloat64(open, s.OpenTransaction.Age.Seconds(), attrs, transactionName(s.OpenTransaction))
 		return nil
 	}
 	var registration metric.Registration
@@ -86,4 +89,13 @@ func stuckLanes(s ferry.Status) (n float64) {
 		}
 	}
 	return n
+}
+
+// transactionName names only a transaction that has been open for a while.
+// Otherwise each collection would make a new series.
+func transactionName(t ferry.OpenTransaction) metric.MeasurementOption {
+	if t.Age < 10*time.Second {
+		t.Name = ""
+	}
+	return metric.WithAttributes(attribute.String("ferry.transaction", t.Name))
 }

@@ -59,3 +59,13 @@ func Origin(recorded, present string) ferry.Finding {
 	}
 	return Passed("nothing shows that the outbox has been copied since it got its id")
 }
+
+// Revision judges how many additions to the format an outbox has. Relays work
+// without the missing ones, but lack what they mend.
+func Revision(stored, known int) ferry.Finding {
+	if stored < known {
+		return Warning(fmt.Sprintf("the outbox has revision %d, and this release has mends that need %d", stored, known),
+			"run ferry migrate; writers and relays can keep running")
+	}
+	return Passed(fmt.Sprintf("revision %d", stored))
+}
