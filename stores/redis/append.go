@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
-	"regexp"
-	"runtime"
-	"sync"
 
 	driver "github.com/redis/go-redis/v9"
 
@@ -36,7 +32,7 @@ func (a txAppender) Meta() ferry.Meta { return a.store.meta }
 
 func (a txAppender) Append(ctx context.Context, rows []ferry.Row) error {
 	s := a.store
-	if a.pipe == nil || isPlainPipeline(a.pipe) {
+	if !isTransaction(a.pipe) {
 		err := fmt.Errorf("%w pipeline: it is not a MULTI/EXEC transaction; use TxPipeline or TxPipelined", ferry.ErrInvalid)
 		return wrapError("append to", s.meta.Name, err)
 	}
@@ -53,16 +49,16 @@ func (a autoAppender) Meta() ferry.Meta { return a.store.meta }
 
 func (a autoAppender) Append(ctx context.Context, rows []ferry.Row) error {
 	s := a.store
-	if cmds, err := s.db.TxPipelined(ctx, func(pipe driver.Pipeliner) error { return s.queueAppends(ctx, pipe, rows) }); err != nil {
-		return wrapError("append to", s.meta.Name, firstFailure(cmds, err))
+	cmds, err := s.db.TxPipelined(ctx, func(pipe driver.Pipeliner) error { return s.queueAppends(ctx, pipe, rows) })
+	if err = firstFailure(cmds, err); err == nil || driver.IsReadOnlyError(err) {
+		s.signal.Fire() // which also leaves a replica
 	}
-	s.signal.Fire()
-	return nil
+	return wrapError("append to", s.meta.Name, err)
 }
 
 // A payload over smallPayload bytes sets its lane's "large" flag. Without that
 // flag a claim can bound a batch's size by its number of rows. The value is part
-// of the stored format; see lua/claim.lua.
+// of the stored format.
 const smallPayload = 512
 
 // queueAppends queues one RPUSH for each lane that has rows. It uses no script:
@@ -112,29 +108,4 @@ func firstFailure(cmds []driver.Cmder, err error) error {
 		return nil
 	}
 	return err
-}
-
-var (
-	plainExecutor = regexp.MustCompile(`\.(Pipeline\.func\d+|processPipelineHook-fm)$`)
-	executors     sync.Map // from a function's address to whether it is a plainExecutor
-)
-
-// isPlainPipeline reports whether pipe certainly runs without MULTI. The two
-// kinds have one type, and differ only in the function that executes them, so
-// this goes by that function's name. An unknown name counts as a transaction.
-func isPlainPipeline(pipe driver.Pipeliner) bool {
-	p, ok := pipe.(*driver.Pipeline)
-	if !ok || p == nil {
-		return ok
-	}
-	exec := reflect.ValueOf(p).Elem().FieldByName("exec")
-	if exec.Kind() != reflect.Func {
-		return false
-	}
-	plain, ok := executors.Load(exec.Pointer())
-	if !ok {
-		plain = plainExecutor.MatchString(runtime.FuncForPC(exec.Pointer()).Name())
-		executors.Store(exec.Pointer(), plain)
-	}
-	return plain == true
 }

@@ -1,6 +1,8 @@
 package redis_test
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -64,6 +66,40 @@ func TestEnqueueOutsideMultiIsRefused(t *testing.T) {
 		}, key))
 		storetest.WantNext(t, store)
 	})
+}
+
+// A tracedPipeline stands for an application's wrapper.
+type tracedPipeline struct{ driver.Pipeliner }
+
+// The calls are direct, so that the compiler may inline them.
+func TestOnlyTransactionsOfEachClientAreAccepted(t *testing.T) {
+	ctx, client := t.Context(), connect(t, testkit.RedisURL(t))
+	store, key := newOutbox(t, client)
+	try := func(name string, plain, tx driver.Pipeliner) {
+		t.Helper()
+		if err := store.Tx(plain).Append(ctx, storetest.Rows("a")); !errors.Is(err, ferry.ErrInvalid) || plain.Len() != 0 {
+			t.Errorf("the plain pipeline of %s got %d commands (%v)", name, plain.Len(), err)
+		}
+		if err := store.Tx(tx).Append(ctx, storetest.Rows("a")); err != nil || tx.Len() != 1 {
+			t.Errorf("the transaction of %s got %d commands (%v)", name, tx.Len(), err)
+		}
+	}
+	try("a client", client.Pipeline(), client.TxPipeline())
+	try("a wrapper", tracedPipeline{client.Pipeline()}, tracedPipeline{client.TxPipeline()})
+	testkit.Must(t, client.Watch(ctx, func(tx *driver.Tx) error {
+		try("Watch", tx.Pipeline(), tx.TxPipeline())
+		return nil
+	}, key))
+	conn := client.Conn()
+	defer conn.Close()
+	try("a connection", conn.Pipeline(), conn.TxPipeline())
+	nodes := cluster(t).(*driver.ClusterClient)
+	try("a cluster", nodes.Pipeline(), nodes.TxPipeline())
+	for _, duplex := range []bool{false, true} {
+		auto, err := connect(t, testkit.RedisURL(t)).AutoPipelineWithOptions(&driver.AutoPipelineOptions{FullDuplex: duplex})
+		testkit.Must(t, err)
+		try(fmt.Sprint("an AutoPipeliner with FullDuplex ", duplex), auto.Pipeline(), auto.TxPipeline())
+	}
 }
 
 func TestFailedCommandDoesNotUndoTheEvent(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -21,7 +22,7 @@ func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 }
 
 func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed, err error) {
-	args := []any{c.Prev, c.Token, c.Writer, c.Landed, encodeCause(c.Hold), c.MaxRows, c.MaxBytes, len(c.Bury)}
+	args := []any{c.Prev, c.Token, c.Writer, c.Landed, encodeCause(c.Hold), min(c.MaxRows, math.MaxInt32), c.MaxBytes, smallPayload, len(c.Bury)}
 	for _, b := range c.Bury {
 		args = append(args, b.Pos, encodeCause(b.Cause))
 	}
@@ -73,6 +74,7 @@ func (s *Store) fetchBatch(ctx context.Context, c ferry.Claim, n int) ([]string,
 		return nil, err
 	}
 	keys, pipe := s.lanes[c.Lane], master.Pipeline()
+	masterScript.Eval(ctx, pipe, keys[:1]) // go-redis heeds READONLY only from a pipeline's first command
 	before := pipe.HGet(ctx, keys[stateKey], "token")
 	records := pipe.LRange(ctx, keys[queueKey], 0, int64(n-1))
 	after := pipe.HGet(ctx, keys[stateKey], "token")
@@ -95,6 +97,9 @@ func appendListPositions(positions []uint64, head uint64, n int) []uint64 {
 	return positions
 }
 
+// errSetBack stops a lane whose new events would pass its letters, or overwrite them.
+var errSetBack = errors.New("positions were set back")
+
 // Load implements [ferry.Store].
 func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
 	batch, err := s.load(ctx, lane)
@@ -114,6 +119,10 @@ func (s *Store) load(ctx context.Context, lane int) (ferry.Batch, error) {
 		}
 		batch.Positions = append(batch.Positions, pos)
 	}
-	batch.Positions = appendListPositions(batch.Positions, uint64(r.number()), int(r.number()))
+	head, inList, lastMoved := uint64(r.number()), int(r.number()), uint64(r.number())
+	if lastMoved > head {
+		return ferry.Batch{}, fmt.Errorf("%w: lane %d is at %d and already has an event at %d; run ferry migrate --new-id", errSetBack, lane, head, lastMoved)
+	}
+	batch.Positions = appendListPositions(batch.Positions, head, inList)
 	return batch, r.err
 }

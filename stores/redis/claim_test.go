@@ -94,7 +94,7 @@ func (beforeFetch) ProcessHook(next driver.ProcessHook) driver.ProcessHook { ret
 
 func (fn beforeFetch) ProcessPipelineHook(next driver.ProcessPipelineHook) driver.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []driver.Cmder) error {
-		if cmds[0].Name() == "hget" {
+		if cmds[len(cmds)-1].Name() == "hget" {
 			fn()
 		}
 		return next(ctx, cmds)
@@ -171,8 +171,9 @@ func TestClaimThatFailsHalfWayLosesNothing(t *testing.T) {
 	storetest.Add(t, store, "a", "b", "c")
 	storetest.Claim(t, store, ferry.Claim{MaxRows: 1})
 
+	next := storetest.Following(t, store, ferry.Claim{Landed: true, MaxRows: 1})
 	testkit.Must(t, db.Set(ctx, front, "not a sorted set", 0).Err())
-	_, err := store.Claim(ctx, storetest.Following(t, store, ferry.Claim{Landed: true, MaxRows: 1}))
+	_, err := store.Claim(ctx, next)
 	testkit.WantError(t, err, nil, "WRONGTYPE")
 	testkit.Must(t, db.Del(ctx, front).Err())
 	b := storetest.WantNext(t, store, "b", "c")[0]

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	driver "github.com/redis/go-redis/v9"
+
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 )
@@ -24,12 +26,15 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 		return check(server)
 	}
 	stored, err := readIdentity(ctx, s.db, s.metaKey())
-	origin := storekit.Origin(stored.origin, s.origin())
+	origin, revision := storekit.Origin(stored.origin, s.origin()), storekit.Revision(stored.revision, len(outboxUpgrades))
 	if err != nil {
-		origin = storekit.Unchecked(err)
+		origin, revision = storekit.Unchecked(err), storekit.Unchecked(err)
 	}
 	return []ferry.Finding{
 		storekit.Named("format", storekit.Format(s.meta, format, stored.id, err)),
+		storekit.Named("revision", revision),
+		storekit.Named("rights", s.checkRights(ctx)),
+		storekit.Named("positions", s.checkPositions(ctx)),
 		storekit.Named("durability", byInfo(func(server serverInfo) ferry.Finding { return s.checkDurability(ctx, server) })),
 		storekit.Named("replication", byInfo(checkReplication)),
 		storekit.Named("eviction", byInfo(checkEviction)),
@@ -38,6 +43,28 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 		storekit.Named("wake-ups", s.checkChannel(ctx)),
 		storekit.Named("clone", origin),
 	}, nil
+}
+
+func (s *Store) checkRights(ctx context.Context) ferry.Finding {
+	switch err := rightsScript.Run(ctx, s.db, s.lanes[0]).Err(); {
+	case errors.Is(err, driver.Nil):
+		return storekit.Passed("this user may claim and resolve")
+	case driver.IsPermissionError(err):
+		return storekit.Problem(err.Error(), "grant the rights that the manual lists")
+	default:
+		return storekit.Unchecked(err)
+	}
+}
+
+func (s *Store) checkPositions(ctx context.Context) ferry.Finding {
+	for lane := range s.lanes {
+		if _, err := s.load(ctx, lane); errors.Is(err, errSetBack) {
+			return storekit.Problem(err.Error(), "run ferry migrate --new-id")
+		} else if err != nil {
+			return storekit.Unchecked(err)
+		}
+	}
+	return storekit.Passed("new events follow every stored one")
 }
 
 func (s *Store) checkDurability(ctx context.Context, server serverInfo) ferry.Finding {
@@ -57,11 +84,11 @@ func (s *Store) checkDurability(ctx context.Context, server serverInfo) ferry.Fi
 	case err != nil:
 		return storekit.Unchecked(err)
 	case settings["appendfsync"] == "everysec":
-		return storekit.Warning("appendfsync is everysec: a power cut can lose or repeat the last seconds' events", remedy)
+		return storekit.Problem("appendfsync is everysec: a power cut can lose or repeat the last seconds' events", remedy)
 	case settings["appendfsync"] != "always":
 		return storekit.Problem(fmt.Sprintf("appendfsync is %q: a power cut can lose or repeat events", settings["appendfsync"]), remedy)
 	case settings["no-appendfsync-on-rewrite"] == "yes":
-		return storekit.Warning("no-appendfsync-on-rewrite is on: a power cut during a rewrite can lose or repeat events", remedy)
+		return storekit.Problem("no-appendfsync-on-rewrite is on: a power cut during a rewrite can lose or repeat events", remedy)
 	}
 	return storekit.Passed("every write is synced to the append-only file")
 }
@@ -80,9 +107,9 @@ func checkReplication(server serverInfo) ferry.Finding {
 func checkEviction(server serverInfo) ferry.Finding {
 	if server.evicts() {
 		return storekit.Problem(fmt.Sprintf("maxmemory-policy is %q, which deletes keys when memory is full", server["maxmemory_policy"]),
-			"set maxmemory-policy noeviction")
+			"set maxmemory-policy to noeviction or a volatile policy")
 	}
-	return storekit.Passed("maxmemory-policy is noeviction")
+	return storekit.Passed("maxmemory-policy is " + server["maxmemory_policy"])
 }
 
 func checkMemory(server serverInfo) ferry.Finding {
@@ -100,7 +127,7 @@ func checkMemory(server serverInfo) ferry.Finding {
 	return storekit.Passed(detail)
 }
 
-var expiringScript = newScript(flagNoWrites, `
+var expiringScript = newScript(flagAnywhere, `
 for _, key in ipairs(KEYS) do
   if redis.call('PTTL', key) >= 0 then return { key } end
 end
@@ -118,9 +145,15 @@ func (s *Store) checkExpiry(ctx context.Context) ferry.Finding {
 }
 
 func (s *Store) checkChannel(ctx context.Context) ferry.Finding {
-	if err := s.db.SPublish(ctx, s.channel(), "").Err(); err != nil {
+	sub := s.db.SSubscribe(ctx, s.channel())
+	defer sub.Close()
+	_, err := sub.ReceiveTimeout(ctx, quiet)
+	if err == nil {
+		err = s.db.SPublish(ctx, s.channel(), echo).Err()
+	}
+	if err != nil {
 		return storekit.Warning("no wake-ups, so a relay hears of other processes' events only by polling: "+err.Error(),
 			"allow SPUBLISH and SSUBSCRIBE on the channel "+s.channel())
 	}
-	return storekit.Passed("wake-ups can be published")
+	return storekit.Passed("wake-ups can be published and heard")
 }

@@ -54,9 +54,17 @@ func (in *Inbox) idsKey() string { return in.prefix + "ids" }
 func MigrateInbox(ctx context.Context, db driver.UniversalClient, name string, cfg InboxConfig) error {
 	in, err := newInbox(ctx, db, name, cfg)
 	if err == nil {
-		_, err = createIdentity(ctx, db, in.metaKey())
+		err = in.migrate(ctx)
 	}
 	return wrapError("migrate inbox", name, err)
+}
+
+func (in *Inbox) migrate(ctx context.Context) error {
+	stored, err := createIdentity(ctx, in.db, in.metaKey())
+	if err != nil {
+		return err
+	}
+	return applyUpgrades(ctx, in.db, in.metaKey(), in, stored.revision, inboxUpgrades)
 }
 
 // OpenInbox is [Open] for an inbox.
@@ -113,14 +121,17 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, driver.Pipeliner) bool) (ran bool, err error) {
 	guard := in.prefix + "guard:" + id
 	err = in.db.Watch(ctx, func(tx *driver.Tx) error {
-		lookup := tx.Pipeline()
-		now, recorded := lookup.Time(ctx), lookup.ZScore(ctx, in.idsKey(), id)
-		if _, err := lookup.Exec(ctx); !errors.Is(recorded.Err(), driver.Nil) || now.Err() != nil {
+		r, err := runScript(ctx, tx, lookupScript, []string{in.idsKey()}, id)
+		if err != nil {
 			return err
+		}
+		now, recorded := r.number(), r.number() == 1
+		if recorded || r.err != nil {
+			return r.err
 		}
 
 		pipe := tx.TxPipeline()
-		record := pipe.ZAdd(ctx, in.idsKey(), driver.Z{Score: float64(now.Val().UnixMicro()), Member: id})
+		record := pipe.ZAdd(ctx, in.idsKey(), driver.Z{Score: float64(now), Member: id})
 		pipe.Set(ctx, guard, "", 0)
 		pipe.Del(ctx, guard)
 		if !fill(tx, pipe) {

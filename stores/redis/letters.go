@@ -19,7 +19,7 @@ func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 func (s *Store) letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
 	var letters []ferry.Letter
 	for {
-		r, err := s.runOnLane(ctx, lettersScript, q.Lane, q.After, max(q.Limit-len(letters), 0), q.Brief)
+		r, err := s.runOnLane(ctx, lettersScript, q.Lane, q.After, max(q.Limit-len(letters), 0), q.Brief, briefKey)
 		if err != nil {
 			return nil, err
 		}

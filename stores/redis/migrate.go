@@ -10,22 +10,24 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 )
 
-// format is the version of the stored layout, of outboxes and inboxes alike.
+// format is the oldest layout whose releases may use an outbox or an inbox.
+// Additions to it raise only the revision; see revision.go.
 const format = 1
 
 // An identity is the hash that describes an outbox or an inbox. Without it, the
 // outbox or inbox counts as not migrated.
 type identity struct {
-	id     string
-	lanes  int
-	origin string // where the outbox was when it got id; see Store.origin
+	id       string
+	lanes    int
+	origin   string // where the outbox was when it got id; see Store.origin
+	revision int
 }
 
-const returnIdentity = `return redis.call('HMGET', KEYS[1], 'format', 'id', 'lanes', 'origin')`
+const returnIdentity = `return redis.call('HMGET', KEYS[1], 'format', 'id', 'lanes', 'origin', 'revision')`
 
 var (
-	identityScript = newScript(flagNoWrites, returnIdentity)
-	createScript   = newScript(flagAllowOOM, `if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('HSET', KEYS[1], unpack(ARGV)) end `+returnIdentity)
+	identityScript = newScript(flagAnywhere, returnIdentity)
+	createScript   = newScript(flagMaster, `if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('HSET', KEYS[1], unpack(ARGV)) end `+returnIdentity)
 )
 
 func readIdentity(ctx context.Context, db driver.Scripter, key string) (identity, error) {
@@ -52,17 +54,18 @@ func decodeIdentity(r *reply, key string) (identity, error) {
 		return identity{}, r.err
 	}
 	if version == 0 {
-		return identity{}, fmt.Errorf("there is no key %q; migrate it first, or check the hash tag: %w", key, ferry.ErrNotMigrated)
+		return identity{}, fmt.Errorf("there is no key %q; migrate it first, or check the hash tag and the database number: %w", key, ferry.ErrNotMigrated)
 	}
 	if err := storekit.CheckFormat(version, format); err != nil {
 		return identity{}, err
 	}
-	stored := identity{id: r.text(), lanes: int(r.number()), origin: r.text()}
+	stored := identity{id: r.text(), lanes: int(r.number()), origin: r.text(), revision: int(r.number())}
 	return stored, r.err
 }
 
-// Migrate creates the outbox, or brings it up to this release's format. It may
-// be called again, and by several processes at once.
+// Migrate creates the outbox, or brings it up to this release's revision. It may
+// be called again, by several processes at once, and beside the writers and
+// relays of any release.
 func Migrate(ctx context.Context, db driver.UniversalClient, name string, cfg Config) error {
 	s, err := newStore(db, name, cfg)
 	if err == nil {
@@ -75,16 +78,49 @@ func (s *Store) migrate(ctx context.Context, cfg Config) error {
 	if err := checkServer(ctx, s.db, s.metaKey()); err != nil {
 		return err
 	}
+	if err := s.checkNothingStranded(ctx); err != nil {
+		return err
+	}
 	stored, err := createIdentity(ctx, s.db, s.metaKey(), "id", s.meta.ID, "lanes", s.meta.Lanes, "origin", s.origin())
 	if err != nil {
 		return err
 	}
-	return storekit.CheckLanes(stored.lanes, cfg.Lanes)
+	if err := s.setLanes(stored.lanes, cfg); err != nil {
+		return err
+	}
+	return applyUpgrades(ctx, s.db, s.metaKey(), s, stored.revision, outboxUpgrades)
+}
+
+// strandedScript returns the first of its keys that exists.
+var strandedScript = newScript(flagMaster, `
+for _, key in ipairs(KEYS) do
+  if redis.call('EXISTS', key) == 1 then return { key } end
+end
+return {}`)
+
+// checkNothingStranded refuses to create an outbox with too few lanes for the
+// events that are there. Writers go on enqueueing when Redis has lost its data.
+func (s *Store) checkNothingStranded(ctx context.Context) error {
+	const maxLanes = 256
+	keys := []string{s.metaKey()}
+	for lane := maxLanes - 1; lane >= s.meta.Lanes; lane-- {
+		keys = append(keys, s.laneKey(lane, queueKey), s.laneKey(lane, rowsKey))
+	}
+	r, err := runScript(ctx, s.db, strandedScript, keys)
+	if err != nil || !r.more() {
+		return err
+	}
+	if key := r.text(); key != s.metaKey() {
+		return fmt.Errorf("%w number of lanes %d: the key %q is gone, and %q still has events; migrate with the number of lanes that the outbox had",
+			ferry.ErrInvalid, s.meta.Lanes, s.metaKey(), key)
+	}
+	return nil
 }
 
 // ResetID gives a copy of an outbox an identity of its own, so that its relays
 // and the original's do not fence each other. Events, letters and open batches
-// stay. Stores that are already open must be opened again.
+// stay, and positions that the copying set back are raised. Stores that are
+// already open must be opened again.
 func ResetID(ctx context.Context, db driver.UniversalClient, name string, cfg Config) error {
 	s, err := newStore(db, name, cfg)
 	if err == nil {
@@ -98,7 +134,10 @@ func (s *Store) resetID(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	if err := storekit.CheckLanes(stored.lanes, cfg.Lanes); err != nil {
+	if err := s.setLanes(stored.lanes, cfg); err != nil {
+		return err
+	}
+	if err := s.runOnEveryLane(ctx, raiseScript); err != nil {
 		return err
 	}
 	return s.db.HSet(ctx, s.metaKey(), "id", s.meta.ID, "origin", s.origin()).Err()

@@ -3,6 +3,7 @@ package redis_test
 import (
 	"context"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -72,11 +73,87 @@ func TestEvictingServerIsRefused(t *testing.T) {
 	storetest.WantFinding(t, store, "eviction", ferry.SeverityProblem, "allkeys-lru")
 }
 
-// loadFixture runs the commands that rebuild format 1, under a new hash tag.
-// Never change the file: it stands for what users have stored.
-func loadFixture(t *testing.T, db driver.UniversalClient) (tag string) {
+func TestServerThatEvictsOnlyExpiringKeysLosesNothing(t *testing.T) {
+	ctx := t.Context()
+	_, db, store := private(t, "--maxmemory-policy", "volatile-lru")
+	inbox := createInbox(t, db, "orders")
+	storetest.WantFinding(t, store, "eviction", ferry.SeverityOK, "volatile-lru")
+	storetest.Add(t, store, "a", "b", "c")
+	storetest.Bury(t, store, storetest.WantNext(t, store, "a", "b", "c")[1])
+	wantOnce(t, inbox, "id", increment(), true)
+	_, err := store.Lease(ctx, ferry.Lease{Relay: "r", TTL: time.Hour})
+	testkit.Must(t, err)
+	keys := len(keysOf(t, db, "orders"))
+
+	testkit.Must(t, db.Set(ctx, "cached", "value", time.Hour).Err())
+	testkit.Must(t, db.ConfigSet(ctx, "maxmemory", "1").Err())
+	testkit.WantError(t, store.NoTx().Append(ctx, storetest.Rows("refused")), nil, "OOM")
+	wantValue(t, db, "cached", "")
+	if left := keysOf(t, db, "orders"); len(left) != keys {
+		t.Errorf("of %d keys, these are left: %q", keys, left)
+	}
+	wantOnce(t, inbox, "id", increment(), false)
+}
+
+func TestMigrateRewritesExponents(t *testing.T) {
+	ctx, db := t.Context(), single(t)
+	cfg := redis.Config{HashTag: loadFixture(t, db, "exponents")}
+	storetest.WantFinding(t, create(t, db, "orders", cfg), "revision", ferry.SeverityOK, "revision 1")
+	prefix := "ferry:{" + cfg.HashTag + "}:orders:"
+	got := [][]string{
+		db.HKeys(ctx, prefix+"0:rows").Val(), db.HKeys(ctx, prefix+"0:causes").Val(), db.ZRange(ctx, prefix+"0:letters", 0, -1).Val(),
+		db.HKeys(ctx, prefix+"1:rows").Val(), db.ZRange(ctx, prefix+"1:front", 0, -1).Val(), {db.HGet(ctx, prefix+"2:state", "head").Val()},
+	}
+	letters := []string{"100000000", "100000001"}
+	for i, want := range [][]string{letters, letters, letters, {"1100000000", "1100000001"}, {"1100000000"}, {"200000000"}} {
+		if slices.Sort(got[i]); !slices.Equal(got[i], want) {
+			t.Errorf("the positions are %q, want %q", got[i], want)
+		}
+	}
+}
+
+func TestLaterRevisionIsUsedAndKept(t *testing.T) {
+	ctx, db := t.Context(), single(t)
+	name := newName(t, db)
+	create(t, db, name, redis.Config{Lanes: 1})
+	createInbox(t, db, name)
+	prefix := "ferry:{" + name + "}:" + name + ":"
+	for _, key := range []string{"meta", "inbox:meta"} {
+		testkit.Must(t, db.HSet(ctx, prefix+key, "revision", 99).Err())
+	}
+	store, sink := create(t, db, name, redis.Config{}), new(testkit.Publisher)
+	wantOnce(t, createInbox(t, db, name), "id", func(ctx context.Context, _ *driver.Tx, pipe driver.Pipeliner) error {
+		return store.Tx(pipe).Append(ctx, storetest.Rows("a"))
+	}, true)
+	testkit.Drain(t, store, sink, ferry.RelayConfig{})
+	sink.Want(t, storetest.Topic, "a")
+	storetest.WantFinding(t, store, "revision", ferry.SeverityOK, "revision 99")
+	if got := db.HGet(ctx, prefix+"inbox:meta", "revision").Val(); got != "99" {
+		t.Errorf("the inbox has revision %q", got)
+	}
+}
+
+// Writers go on enqueueing when Redis restarts without its data.
+func TestMigrateDoesNotStrandTheLanesOfALostOutbox(t *testing.T) {
+	ctx, db := t.Context(), single(t)
+	name := newName(t, db)
+	writer := create(t, db, name, redis.Config{Lanes: 16})
+	testkit.Must(t, db.Del(ctx, keysOf(t, db, name)...).Err())
+	rows := storetest.Rows("a")
+	rows[0].Lane = 12
+	testkit.Must(t, writer.NoTx().Append(ctx, rows))
+
+	testkit.WantError(t, redis.Migrate(ctx, db, name, redis.Config{}), ferry.ErrInvalid, ":12:queue", "number of lanes")
+	sink := new(testkit.Publisher)
+	testkit.Drain(t, create(t, db, name, redis.Config{Lanes: 16}), sink, ferry.RelayConfig{})
+	sink.Want(t, storetest.Topic, "a")
+}
+
+// loadFixture runs the commands that rebuild an outbox, under a new hash tag.
+// Never change such a file: it stands for what users have stored.
+func loadFixture(t *testing.T, db driver.UniversalClient, file string) (tag string) {
 	tag = newName(t, db)
-	text, err := os.ReadFile("testdata/format1.tsv")
+	text, err := os.ReadFile("testdata/" + file + ".tsv")
 	testkit.Must(t, err)
 	for line := range strings.Lines(strings.ReplaceAll(string(text), `"ferry:{orders}`, `"ferry:{`+tag+"}")) {
 		var args []any
@@ -93,10 +170,16 @@ func loadFixture(t *testing.T, db driver.UniversalClient) (tag string) {
 func TestFormat1IsDelivered(t *testing.T) {
 	db := single(t)
 	storetest.DeliverFixture(t, func(t *testing.T) storetest.Store {
-		return create(t, db, "orders", redis.Config{HashTag: loadFixture(t, db)})
+		return create(t, db, "orders", redis.Config{HashTag: loadFixture(t, db, "format1")})
+	})
+	storetest.DeliverFixture(t, func(t *testing.T) storetest.Store {
+		store, err := redis.Open(t.Context(), db, "orders", redis.Config{HashTag: loadFixture(t, db, "format1")})
+		testkit.Must(t, err)
+		storetest.WantFinding(t, store, "revision", ferry.SeverityWarning, "revision 0")
+		return store
 	})
 
-	inbox, err := redis.OpenInbox(t.Context(), db, "orders", redis.InboxConfig{HashTag: loadFixture(t, db)})
+	inbox, err := redis.OpenInbox(t.Context(), db, "orders", redis.InboxConfig{HashTag: loadFixture(t, db, "format1")})
 	testkit.Must(t, err)
 	wantOnce(t, inbox, "seen", increment(), false)
 	if n, err := inbox.Purge(t.Context(), time.Hour); n != 1 || err != nil {
@@ -104,9 +187,16 @@ func TestFormat1IsDelivered(t *testing.T) {
 	}
 }
 
+func TestRevision1IsDelivered(t *testing.T) {
+	db := single(t)
+	storetest.DeliverFixture(t, func(t *testing.T) storetest.Store {
+		return create(t, db, "orders", redis.Config{HashTag: loadFixture(t, db, "revision1")})
+	})
+}
+
 func TestCopyIsReportedUntilItsIDIsReset(t *testing.T) {
 	db := single(t)
-	cfg := redis.Config{HashTag: loadFixture(t, db)}
+	cfg := redis.Config{HashTag: loadFixture(t, db, "format1")}
 	storetest.WantFinding(t, create(t, db, "orders", cfg), "clone", ferry.SeverityWarning, "copy")
 	testkit.Must(t, redis.ResetID(t.Context(), db, "orders", cfg))
 	storetest.WantFinding(t, create(t, db, "orders", cfg), "clone", ferry.SeverityOK, "")

@@ -41,8 +41,11 @@ func appendText(b []byte, text string) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
 }
 
+// briefKey is the length of the longest key that a brief letter keeps.
+const briefKey = 256
+
 // decodeRecord returns a row without lane and position. If brief is set, the
-// record need not have its payload.
+// record may be cut short anywhere in its payload.
 //
 // A damaged record is returned as the value of a row without headers, which the
 // relay turns into a dead letter. An error would stop the lane for good, since
@@ -51,11 +54,16 @@ func decodeRecord(record string, brief bool) ferry.Row {
 	var row ferry.Row
 	d := decoder{text: record}
 	row.Group = int64(d.fixed(8))
-	d.fixed(4)
+	size := int(d.fixed(4))
 	row.Time = d.time()
 	row.ID, row.Type, row.Topic = d.readText(), d.readText(), d.readText()
 	key, value, headers := d.uvarint(), d.uvarint(), d.uvarint()
-	if !brief {
+	if brief {
+		if key > 0 && key-1 <= uint64(min(len(d.text), briefKey)) {
+			row.Key = []byte(d.text[:key-1])
+		}
+		row.Omitted = size - len(row.Key)
+	} else {
 		payload := []byte(d.text)
 		part := func(length uint64) (b []byte) {
 			if length > 0 {

@@ -3,6 +3,7 @@ package redis_test
 import (
 	"context"
 	"io"
+	"strings"
 	"testing"
 
 	driver "github.com/redis/go-redis/v9"
@@ -10,6 +11,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
+	"github.com/ferry-outbox/ferry-go/stores/redis"
 )
 
 // lossily runs a test with a client whose replies can be lost.
@@ -54,13 +56,53 @@ func TestResentScriptsChangeNothing(t *testing.T) {
 
 		_, err := store.Resolve(ctx, ferry.Resolution{}) // loads the script
 		testkit.Must(t, err)
-		network.LoseReply(t, "evalsha", func() {
+		network.LoseReply(t, ":causes", func() {
 			if found, err := store.Resolve(ctx, ferry.Resolution{Positions: []uint64{b.Pos}}); found != 1 || err != nil {
 				t.Errorf("redrove %d letters (%v), want 1", found, err)
 			}
 		})
 		storetest.WantNext(t, store, "b", "c")
 	})
+}
+
+// sendTwice is a hook that sends each of a lane's scripts twice, and calls a function in between.
+type sendTwice func()
+
+func (sendTwice) DialHook(next driver.DialHook) driver.DialHook { return next }
+
+func (sendTwice) ProcessPipelineHook(next driver.ProcessPipelineHook) driver.ProcessPipelineHook {
+	return next
+}
+
+func (fn sendTwice) ProcessHook(next driver.ProcessHook) driver.ProcessHook {
+	return func(ctx context.Context, cmd driver.Cmder) error {
+		if err := next(ctx, cmd); err != nil || !strings.Contains(cmd.String(), ":causes") {
+			return err
+		}
+		fn()
+		return next(ctx, cmd)
+	}
+}
+
+func TestResolveResentAfterOthersKeepsItsResult(t *testing.T) {
+	ctx, db := t.Context(), single(t)
+	other, _ := newOutbox(t, single(t))
+	store := create(t, db, other.Meta().Name, redis.Config{})
+	storetest.Add(t, other, "a")
+	row := storetest.WantNext(t, other, "a")[0]
+	storetest.Bury(t, other, row)
+
+	resent := false
+	db.AddHook(sendTwice(func() {
+		for range 50 {
+			_, err := other.Resolve(ctx, ferry.Resolution{Positions: []uint64{row.Pos}})
+			testkit.Must(t, err)
+		}
+		resent = true
+	}))
+	if found, err := store.Resolve(ctx, ferry.Resolution{Positions: []uint64{row.Pos}}); found != 1 || err != nil || !resent {
+		t.Errorf("redrove %d letters (%v), want 1; resent: %t", found, err, resent)
+	}
 }
 
 func TestLostReplyDoesNotRepeatAHandler(t *testing.T) {

@@ -18,23 +18,32 @@ var sources embed.FS
 // The flags of a script. Reads are scripts too, so that a client which prefers
 // replicas still sends them to the master.
 const (
-	flagNoWrites = "no-writes"
+	// flagMaster leaves out no-writes, so a replica answers READONLY, even to a
+	// script that only reads. go-redis then drops the connection and dials again,
+	// which is how it follows an address that has moved to a new master.
+	//
+	// A server that is out of memory would refuse the script without allow-oom.
+	// It must still run then, to empty the outbox.
+	flagMaster = "allow-oom"
 
-	// A server that is out of memory refuses a writing script without this flag.
-	// These scripts must still run then, because they empty the outbox.
-	flagAllowOOM = "allow-oom"
+	// flagAnywhere is for what Open and Diagnose read, on a replica too.
+	flagAnywhere = "no-writes"
 )
 
 var (
-	claimScript   = scriptFromFiles(flagAllowOOM, "lane", "rights", "claim")
-	resolveScript = scriptFromFiles(flagAllowOOM, "lane", "rights", "resolve")
-	loadScript    = scriptFromFiles(flagNoWrites, "lane", "load")
-	lettersScript = scriptFromFiles(flagNoWrites, "lane", "letters")
-	statsScript   = scriptFromFiles(flagNoWrites, "lane", "stats")
-	readyScript   = scriptFromFiles(flagNoWrites, "ready")
-	leaseScript   = scriptFromFiles(flagAllowOOM, "clock", "lease")
-	purgeScript   = scriptFromFiles(flagAllowOOM, "purge")
-	clockScript   = newScript(flagNoWrites, `return redis.call('TIME')`)
+	claimScript   = scriptFromFiles(flagMaster, "digits", "lane", "rights", "claim")
+	resolveScript = scriptFromFiles(flagMaster, "digits", "lane", "rights", "resolve")
+	respellScript = scriptFromFiles(flagMaster, "digits", "lane", "rights", "respell")
+	raiseScript   = scriptFromFiles(flagMaster, "digits", "lane", "raise")
+	loadScript    = scriptFromFiles(flagMaster, "digits", "lane", "load")
+	lettersScript = scriptFromFiles(flagMaster, "digits", "lane", "letters")
+	statsScript   = scriptFromFiles(flagMaster, "digits", "lane", "stats")
+	rightsScript  = scriptFromFiles(flagAnywhere, "digits", "lane", "rights")
+	readyScript   = scriptFromFiles(flagMaster, "ready")
+	leaseScript   = scriptFromFiles(flagMaster, "digits", "clock", "lease")
+	purgeScript   = scriptFromFiles(flagMaster, "digits", "purge")
+	lookupScript  = scriptFromFiles(flagMaster, "clock", "lookup")
+	clockScript   = newScript(flagMaster, `return redis.call('TIME')`)
 )
 
 // scriptFromFiles joins files of the lua directory into one script.
@@ -54,12 +63,21 @@ func newScript(flags, source string) *driver.Script {
 	return driver.NewScript("#!lua flags=" + flags + "\n" + source)
 }
 
-// runOnLane runs a script that starts with lua/lane.lua.
+// runOnLane runs a script that includes lua/lane.lua.
 func (s *Store) runOnLane(ctx context.Context, script *driver.Script, lane int, args ...any) (*reply, error) {
 	if err := storekit.CheckLane(s.meta, lane); err != nil {
 		return nil, err
 	}
 	return runScript(ctx, s.db, script, s.lanes[lane], args...)
+}
+
+func (s *Store) runOnEveryLane(ctx context.Context, script *driver.Script) error {
+	for lane := range s.lanes {
+		if _, err := s.runOnLane(ctx, script, lane); err != nil {
+			return fmt.Errorf("lane %d: %w", lane, err)
+		}
+	}
+	return nil
 }
 
 // runScript runs a script that returns a flat list.

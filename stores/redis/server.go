@@ -36,12 +36,15 @@ func (i serverInfo) number(name string) int64 {
 	return n
 }
 
+// evicts reports whether the server may evict Ferry's keys. The volatile policies
+// take only keys that expire, and Ferry sets no expiry.
 func (i serverInfo) evicts() bool {
-	return i["maxmemory_policy"] != "" && i["maxmemory_policy"] != "noeviction"
+	policy := i["maxmemory_policy"]
+	return policy != "" && policy != "noeviction" && !strings.HasPrefix(policy, "volatile-")
 }
 
 // checkServer refuses the server that holds key if it is too old or may evict
-// keys. It accepts one that does not answer INFO.
+// Ferry's keys. It accepts one that does not answer INFO.
 func checkServer(ctx context.Context, db driver.Scripter, key string) error {
 	server, err := readInfo(ctx, db, key)
 	if err != nil {
@@ -52,7 +55,7 @@ func checkServer(ctx context.Context, db driver.Scripter, key string) error {
 		return errors.New("the server is too old: Redis 7.0 or later is needed")
 	}
 	if server.evicts() {
-		return fmt.Errorf("the server's maxmemory-policy is %q, which deletes keys when memory is full; set it to noeviction", server["maxmemory_policy"])
+		return fmt.Errorf("the server's maxmemory-policy is %q, which deletes keys when memory is full; set it to noeviction or a volatile policy", server["maxmemory_policy"])
 	}
 	return nil
 }

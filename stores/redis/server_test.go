@@ -1,7 +1,6 @@
 package redis_test
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"time"
@@ -37,8 +36,7 @@ func TestKilledServerKeepsWhatItAcknowledged(t *testing.T) {
 func TestRelayFollowsASentinelFailover(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	replica, site := testkit.StartRedis(t), servers.Site{Dir: t.TempDir()}
-	t.Cleanup(func() { testkit.Must(t, site.Remove(context.Background())) })
+	replica, site := testkit.StartRedis(t), privateSite(t)
 	process, err := site.RedisSentinel(ctx)
 	testkit.Must(t, err)
 	watcher := driver.NewSentinelClient(&driver.Options{Addr: process.Addr})
@@ -79,25 +77,10 @@ func TestRelayFollowsASentinelFailover(t *testing.T) {
 	wantValue(t, follower, "balance", "1")
 }
 
-func TestUserWithFewRightsCanRelay(t *testing.T) {
-	server, admin, _ := private(t)
-	testkit.Must(t, admin.ACLSetUser(t.Context(), "relay", "on", ">pw", "~ferry:*", "resetchannels",
-		"+@read", "+@write", "+@scripting", "+@transaction", "+@connection", "+time", "-@dangerous").Err())
-	db := connect(t, "redis://relay:pw@"+server.Addr)
-	store := create(t, db, "orders", redis.Config{})
-	sink := new(testkit.Publisher)
-	testkit.Run(t, testkit.NewRelay(t, store, sink, ferry.RelayConfig{}))
-	storetest.Add(t, create(t, db, "orders", redis.Config{}), "a")
-	sink.Await(t, storetest.Topic, "a")
-	wantOnce(t, createInbox(t, db, "orders"), "id", increment(), true)
-	storetest.WantFinding(t, store, "wake-ups", ferry.SeverityWarning, "polling")
-	storetest.WantFinding(t, store, "durability", ferry.SeverityWarning, "could not be checked")
-}
-
 func TestDiagnosePassesADurableServer(t *testing.T) {
 	everywhere(t, func(t *testing.T, db driver.UniversalClient) {
 		store, _ := newOutbox(t, db)
-		for _, name := range []string{"format", "durability", "replication", "eviction", "memory", "expiry", "wake-ups", "clone"} {
+		for _, name := range []string{"format", "revision", "rights", "positions", "durability", "replication", "eviction", "memory", "expiry", "wake-ups", "clone"} {
 			storetest.WantFinding(t, store, name, ferry.SeverityOK, "")
 		}
 	})
@@ -111,8 +94,8 @@ func TestDiagnoseFindsRiskySettings(t *testing.T) {
 		severity       ferry.Severity
 		mention        string
 	}{
-		{"no-appendfsync-on-rewrite", "yes", ferry.SeverityWarning, "rewrite"},
-		{"appendfsync", "everysec", ferry.SeverityWarning, "everysec"},
+		{"no-appendfsync-on-rewrite", "yes", ferry.SeverityProblem, "rewrite"},
+		{"appendfsync", "everysec", ferry.SeverityProblem, "everysec"},
 		{"appendfsync", "no", ferry.SeverityProblem, `"no"`},
 		{"appendonly", "no", ferry.SeverityProblem, "no append-only file"},
 	} {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	driver "github.com/redis/go-redis/v9"
 
@@ -36,6 +37,7 @@ type Store struct {
 	prefix string     // of every key
 	lanes  [][]string // each lane's keys, in the order of laneParts
 	signal wake.Signal
+	probed time.Time // see leaveReplicas
 }
 
 // laneParts are the last parts of a lane's keys; lua/lane.lua describes them.
@@ -45,14 +47,15 @@ const (
 	queueKey = 0
 	stateKey = 1
 	frontKey = 2
+	rowsKey  = 3
 )
 
 // Open returns the outbox that [Migrate] made. The caller keeps db open for as
 // long as the Store is in use.
 //
 // The error matches [ferry.ErrNotMigrated] or [ferry.ErrNewerFormat] if the
-// outbox is missing or of another format. A server that may evict keys is
-// refused.
+// outbox is missing or of another format. A server that may evict its keys
+// is refused.
 func Open(ctx context.Context, db driver.UniversalClient, name string, cfg Config) (*Store, error) {
 	s, err := newStore(db, name, cfg)
 	if err == nil {
@@ -72,18 +75,27 @@ func (s *Store) open(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	if err := storekit.CheckLanes(stored.lanes, cfg.Lanes); err != nil {
+	s.meta.ID = stored.id
+	s.signal.Notify = s.notify
+	return s.setLanes(stored.lanes, cfg)
+}
+
+// setLanes takes the stored number of lanes, unless cfg asks for another.
+func (s *Store) setLanes(stored int, cfg Config) error {
+	if err := storekit.CheckLanes(stored, cfg.Lanes); err != nil {
 		return err
 	}
-	s.meta.ID, s.meta.Lanes = stored.id, stored.lanes
-	s.signal.Notify = s.notify
-	s.lanes = make([][]string, stored.lanes)
+	s.meta.Lanes, s.lanes = stored, make([][]string, stored)
 	for lane := range s.lanes {
-		for _, part := range laneParts {
-			s.lanes[lane] = append(s.lanes[lane], s.prefix+strconv.Itoa(lane)+":"+part)
+		for part := range laneParts {
+			s.lanes[lane] = append(s.lanes[lane], s.laneKey(lane, part))
 		}
 	}
 	return nil
+}
+
+func (s *Store) laneKey(lane, part int) string {
+	return s.prefix + strconv.Itoa(lane) + ":" + laneParts[part]
 }
 
 // newStore checks the arguments. The result has the identity that a new outbox

@@ -11,10 +11,10 @@
 --   token, writer  those of the open batch
 --   loose          the open batch's positions that are in `front`, joined by spaces
 --   run            how many of the list's first records are in the open batch
---   large          set while the list may have a payload over 512 bytes
+--   large          set while the list may have a payload over smallPayload; see append.go
 --   dead           the number of dead letters
---   resolution     the id of the last call of resolve.lua
---   resolved       that call's result
+--   resolutions    the ids and results of the latest calls of resolve.lua
+--   resolution, resolved   the same for one call of an earlier release
 local queue = KEYS[1] -- list of records
 local state = KEYS[2] -- hash
 local front = KEYS[3] -- sorted set of positions
@@ -32,7 +32,8 @@ local function groupOf(record)
 end
 
 local function sizeOf(record)
-  return #record < 12 and 0 or (struct.unpack('>I4', record, 9))
+  local size = #record < 12 and 0 or struct.unpack('>I4', record, 9)
+  return size < #record and size or #record
 end
 
 local function isDead(cause)
@@ -44,6 +45,31 @@ local function isHolding(cause)
 end
 
 local function holdName(group, pos)
-  return group .. string.format('%016d', pos)
+  return group .. string.format('%016.0f', pos)
+end
+
+-- Returns how a position is spelled in `rows` and the keys that refer to it.
+-- That is in digits, unless an earlier release put it there on Redis 7.2.4, which
+-- gives the multiples of `round` an exponent, as in 1.1e+9. Such a relay may
+-- still be running.
+local round = 100000000
+local function nameOf(pos)
+  if pos % round == 0 then
+    local name = string.gsub(string.format('%.8e', pos), '%.?0*e%+0?', 'e+')
+    if redis.call('HGET', rows, name) then
+      return name
+    end
+  end
+  return digits(pos)
+end
+
+-- Returns the position at an index of a sorted set, or zero.
+local function positionAt(set, index)
+  return tonumber(redis.call('ZRANGE', set, index, index)[1]) or 0
+end
+
+-- Returns the highest position in `rows`. It is at most head.
+local function lastMoved()
+  return math.max(positionAt(front, '-1'), positionAt(letters, '-1'))
 end
 

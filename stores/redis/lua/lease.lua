@@ -4,13 +4,13 @@ local meta = KEYS[1]
 local leases = KEYS[2] -- hash: relay to its expiry, a space and its state
 local format, id, relay, ttl, state = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
 
-local result = redis.call('HMGET', meta, 'format', 'id', 'lanes', 'origin')
+local result = redis.call('HMGET', meta, 'format', 'id', 'lanes', 'origin', 'revision')
 if result[1] ~= format or result[2] ~= id then
   return result
 end
 
 if relay ~= '' then
-  redis.call('HSET', leases, relay, string.format('%.0f ', now + ttl) .. state)
+  redis.call('HSET', leases, relay, digits(now + ttl) .. ' ' .. state)
 end
 local all = redis.call('HGETALL', leases)
 for i = 1, #all, 2 do
