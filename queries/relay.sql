@@ -5,24 +5,28 @@ SELECT lane::int FROM outbox_heads(@lanes::int) AS h (lane, pos, enqueued_at);
 SELECT token, writer, positions FROM outbox_lanes WHERE lane = $1 ORDER BY turn DESC LIMIT 1;
 
 -- name: SaveLease :exec
+-- No promise rests on a lease, so it does not wait for a standby. While claims
+-- do, the relay can then still say why its lanes are stuck.
 INSERT INTO outbox_leases (relay, expires_at, state)
 SELECT @relay::text, clock_timestamp() + sqlc.arg(micros)::bigint * interval '1 microsecond', sqlc.narg(state)::bytea
 FROM outbox_meta m WHERE m.id = @id AND m.version = @version
+    AND set_config('synchronous_commit', 'local', true) IS NOT NULL
 ON CONFLICT (relay) DO UPDATE SET expires_at = excluded.expires_at, state = excluded.state;
 
 -- name: DropLease :exec
-DELETE FROM outbox_leases WHERE relay = $1;
+DELETE FROM outbox_leases WHERE relay = $1 AND set_config('synchronous_commit', 'local', true) IS NOT NULL;
 
 -- name: DropExpiredLeases :exec
 DELETE FROM outbox_leases
-WHERE relay IN (SELECT relay FROM outbox_leases WHERE expires_at <= clock_timestamp() FOR UPDATE SKIP LOCKED);
+WHERE relay IN (SELECT relay FROM outbox_leases WHERE expires_at <= clock_timestamp() FOR UPDATE SKIP LOCKED)
+    AND set_config('synchronous_commit', 'local', true) IS NOT NULL;
 
 -- name: Leases :many
 SELECT m.id, m.version, l.relay, l.state, coalesce(l.expires_at <= clock_timestamp(), false)::boolean AS expired
 FROM outbox_meta m LEFT JOIN outbox_leases l ON true;
 
 -- name: CheckFloors :exec
--- Resets every lane's floor if an event lies at or below one.
+-- Resets every lane's floor if an event, or the sequence, lies below one.
 SELECT outbox_audit();
 
 -- name: Counts :many
@@ -37,9 +41,10 @@ SELECT ferry_lane, 'epoch', count(*), kind FROM outbox_letters GROUP BY ferry_la
 
 -- name: Letters :many
 SELECT ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic,
-       (CASE WHEN NOT @brief::boolean THEN ferry_key END)::bytea AS ferry_key,
+       (CASE WHEN NOT @brief::boolean OR octet_length(ferry_key) <= 256 THEN ferry_key END)::bytea AS ferry_key,
        (CASE WHEN NOT @brief::boolean THEN ferry_value END)::bytea AS ferry_value,
        (CASE WHEN NOT @brief::boolean THEN ferry_headers END)::bytea AS ferry_headers,
+       (coalesce(octet_length(ferry_key), 0)::bigint + coalesce(octet_length(ferry_value), 0) + octet_length(ferry_headers))::bigint AS size,
        kind, reason, set_aside_at, holds
 FROM outbox_letters WHERE ferry_lane = @lane AND ferry_pos > @after
 ORDER BY ferry_pos LIMIT @page::bigint;

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
@@ -22,7 +23,18 @@ func (s *Store) Tx(tx pgx.Tx) ferry.Appender {
 }
 
 // NoTx returns an appender that commits each enqueue by itself.
-func (s *Store) NoTx() ferry.Appender { return appender{s, s.noTx()} }
+func (s *Store) NoTx() ferry.Appender { return appender{s, ownTx{d: &s.database}} }
+
+// ownTx commits each insert by itself. Inserts need only Exec.
+type ownTx struct {
+	query.DBTX
+	d *database
+}
+
+func (o ownTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	r, err := o.d.write(ctx, statement{sql: readCommitted}, statement{sql: showWarnings}, statement{sql, args})
+	return r.tag, err
+}
 
 type appender struct {
 	store *Store
@@ -35,18 +47,22 @@ func (a appender) Append(ctx context.Context, rows []ferry.Row) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	if err := a.insert(ctx, rows); err != nil {
+	inserted, err := a.insert(ctx, rows)
+	if err == nil && inserted < int64(len(rows)) {
+		err = a.store.skippedRows("outbox_events")
+	}
+	if err != nil {
 		return a.store.wrapError("append to", err)
 	}
 	a.store.signal.Fire()
 	return nil
 }
 
-func (a appender) insert(ctx context.Context, rows []ferry.Row) error {
+func (a appender) insert(ctx context.Context, rows []ferry.Row) (inserted int64, err error) {
 	s := a.store
 	for i := range rows {
 		if err := storekit.CheckLane(s.meta, rows[i].Lane); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	if columns := s.typed.columnsFilledBy(rows); len(columns) > 0 {

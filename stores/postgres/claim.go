@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -43,21 +44,34 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 		return ferry.Claimed{}, err
 	}
 
-	var (
-		held  *int
-		batch []byte
-	)
-	err = s.callProcedure(ctx, claimSQL, c.Lane, c.Prev, c.Token, c.Writer, c.Landed,
-		bury, add, string(hold), max(c.MaxRows, 0), min(c.MaxBytes, maxBatchBytes), s.horizonUpdates.due(horizonInterval)).Scan(&held, &batch)
+	if err := s.inspected.fault(); err != nil {
+		return ferry.Claimed{}, err
+	}
+	results, err := s.call(ctx, claimSQL, c.Lane, c.Prev, c.Token, c.Writer, c.Landed,
+		bury, add, string(hold), max(c.MaxRows, 0), min(c.MaxBytes, maxBatchBytes), s.horizonUpdates.due(horizonInterval))
 	if err != nil {
 		return ferry.Claimed{}, err
 	}
-	if held == nil {
+	if results[0] == nil {
 		return ferry.Claimed{}, ferry.ErrConflict
 	}
-	rows, err := decodeBatch(batch, c.Lane, c.MaxRows)
-	s.countClaimed(len(rows) + *held)
-	return ferry.Claimed{Rows: rows, Held: *held}, err
+	held := int(binary.BigEndian.Uint32(results[0]))
+	rows, err := decodeBatch(results[1], c.Lane, c.MaxRows)
+	s.countClaimed(len(rows) + held)
+	return ferry.Claimed{Rows: rows, Held: held}, err
+}
+
+// call runs a procedure and returns its results. A procedure may commit only if
+// it is the sole statement of its transaction.
+func (s *Store) call(ctx context.Context, sql string, args ...any) ([][]byte, error) {
+	select {
+	case s.calls <- struct{}{}:
+		defer func() { <-s.calls }()
+	case <-ctx.Done():
+		return nil, fmt.Errorf("wait for a connection: %w", ctx.Err())
+	}
+	r, err := s.write(ctx, statement{s.names.Query(sql), args})
+	return r.row, err
 }
 
 // Rows to set aside and rows to add are rare, so they are sent as JSON.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -22,6 +23,11 @@ type database struct {
 
 	// q runs each query as a transaction of its own.
 	q *query.Queries
+
+	// passedOver is the search_path's first schema, if the tables are in a later one.
+	passedOver string
+
+	poolResets *schedule
 }
 
 // newDatabase checks the names and chooses the schema. If schemaName is empty, it
@@ -31,18 +37,15 @@ func newDatabase(ctx context.Context, pool *pgxpool.Pool, schemaName, name strin
 	if d.names, err = newNames(schemaName, name, lanes); err != nil {
 		return d, err
 	}
-	if d.pool = pool; pool == nil {
+	if d.pool, d.poolResets = pool, new(schedule); pool == nil {
 		return d, fmt.Errorf("%w pool: it is nil", ferry.ErrInvalid)
 	}
 	if d.poolerInfo, err = detectPooler(ctx, pool); err != nil {
 		return d, err
 	}
 	if schemaName == "" {
-		if schemaName, err = query.New(d.noTx()).DefaultSchema(ctx, d.names.Relation(suffix)); err != nil {
+		if schemaName, err = d.followSearchPath(ctx, suffix); err != nil {
 			return d, err
-		}
-		if schemaName == "" {
-			return d, fmt.Errorf("%w search_path: it names no schema that exists; set Schema in the config", ferry.ErrInvalid)
 		}
 		if d.names, err = newNames(schemaName, name, lanes); err != nil {
 			return d, err
@@ -68,15 +71,14 @@ func (d *database) inTx(tx pgx.Tx) query.DBTX {
 
 func (d *database) queries(db query.DBTX) *query.Queries { return query.New(namedDB{db, d.names}) }
 
-// callProcedure runs a CALL. A procedure may commit only if it is the sole
-// statement of its transaction, so this does not go through autocommit.
-func (d *database) callProcedure(ctx context.Context, sql string, args ...any) pgx.Row {
-	if sql = d.names.Query(sql); d.unprepared {
-		return d.noTx().QueryRow(ctx, sql, args...)
+// leaveIfReadOnly returns err. If that says that the server takes no writes, it
+// first closes the pool's connections, each when it is next idle. A primary that
+// was demoted keeps its sockets, and only a new connection finds its successor.
+func (d *database) leaveIfReadOnly(err error) error {
+	if sqlState(err) == readOnly && d.poolResets.due(time.Second) {
+		d.pool.Reset()
 	}
-	var batch pgx.Batch
-	batch.Queue(sql, args...)
-	return batchRow{d.pool.SendBatch(ctx, &batch)}
+	return err
 }
 
 // namedDB replaces the placeholder names in sqlc's queries with the real ones.
@@ -103,9 +105,11 @@ func (n namedDB) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row 
 // a pooler, which may switch connections between a describe and an execute.
 type autocommit struct{ pool *pgxpool.Pool }
 
+const readCommitted = "SET transaction_isolation = 'read committed'" // ends with the transaction
+
 func (a autocommit) send(ctx context.Context, sql string, args []any) pgx.BatchResults {
 	var batch pgx.Batch
-	batch.Queue("SET transaction_isolation = 'read committed'") // ends with the transaction
+	batch.Queue(readCommitted)
 	batch.Queue(sql, args...)
 	results := a.pool.SendBatch(ctx, &batch)
 	_, _ = results.Exec() // an error is kept, and returned by the next read
@@ -161,12 +165,25 @@ const (
 	missingSchema        = "3F000"
 	missingTable         = "42P01"
 	missingFunction      = "42883"
+	missingStatement     = "26000"
 	duplicateTable       = "42P07"
+	readOnly             = "25006"
+	noTransaction        = "25P01"
+	lockTimeout          = "55P03"
+	deadlock             = "40P01"
+	cancelled            = "57014"
+	notAllowed           = "42501"
 )
 
+// A serverError is one of pgx or of lib/pq.
+type serverError interface {
+	error
+	SQLState() string
+}
+
 func sqlState(err error) string {
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return pgErr.Code
+	if e, ok := errors.AsType[serverError](err); ok {
+		return e.SQLState()
 	}
 	return ""
 }

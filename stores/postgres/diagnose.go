@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -19,25 +20,30 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 	if err != nil {
 		return nil, s.wrapError("diagnose", err)
 	}
+	stored, err := s.readOutbox(ctx, s.q, 0)
+	if err == nil && stored.Version == 0 {
+		err = s.notMigrated(ctx, "meta", "run Migrate first")
+	}
+	revision := storekit.Revision(int(stored.Revision), len(schema.Outbox)-1)
+	if err != nil {
+		revision = storekit.Unchecked(err)
+	}
 	return []ferry.Finding{
-		storekit.Named("format", s.checkFormat(ctx)),
+		storekit.Named("format", storekit.Format(s.meta, int(stored.Version), stored.ID, err)),
+		storekit.Named("revision", revision),
+		storekit.Named("schema", s.checkSchema(ctx)),
 		storekit.Named("server", checkServer(server)),
-		storekit.Named("durability", checkDurability(server)),
+		storekit.Named("durability", checkDurability(server, stored.format)),
 		storekit.Named("primary", checkPrimary(server)),
 		storekit.Named("autovacuum", checkAutovacuum(server)),
 		storekit.Named("logged tables", s.checkLogged(ctx)),
+		storekit.Named("rights", s.checkRights(ctx)),
+		storekit.Named("skipped rows", s.checkObstacles(ctx)),
 		storekit.Named("sequence", s.checkSequence(ctx)),
+		storekit.Named("transactions", s.checkTransactions(ctx)),
 		storekit.Named("pooler", s.checkPooler()),
 		storekit.Named("clone", s.checkOrigin(ctx)),
 	}, nil
-}
-
-func (s *Store) checkFormat(ctx context.Context) ferry.Finding {
-	stored, err := readOutbox(ctx, s.q, s.names, 0)
-	if err == nil {
-		err = checkCurrent(s.names, stored.version, len(schema.Outbox), "Migrate")
-	}
-	return storekit.Format(s.meta, stored.version, stored.ID, err)
 }
 
 func checkServer(server query.ServerRow) ferry.Finding {
@@ -51,10 +57,13 @@ func checkServer(server query.ServerRow) ferry.Finding {
 	return storekit.Passed(detail)
 }
 
-func checkDurability(server query.ServerRow) ferry.Finding {
+func checkDurability(server query.ServerRow, stored format) ferry.Finding {
 	switch {
 	case server.Fsync != "on":
 		return storekit.Problem("fsync is off: a power cut can lose or repeat events", "set fsync = on")
+	case stored.Revision == 0 && server.Standbys != "" && (server.SynchronousCommit == "local" || server.ClientMinMessages == "error"):
+		return storekit.Problem("at revision 0, with synchronous_commit = local or client_min_messages = error, a claim may miss the synchronous standby: a failover can repeat events",
+			"run ferry migrate")
 	case server.FullPageWrites != "on":
 		return storekit.Warning("full_page_writes is off: a power cut can corrupt the outbox",
 			"set full_page_writes = on, unless the storage never tears a page")
@@ -93,29 +102,24 @@ func (s *Store) checkLogged(ctx context.Context) ferry.Finding {
 	return storekit.Passed("all tables are logged")
 }
 
-func (s *Store) checkSequence(ctx context.Context) ferry.Finding {
-	name := s.names.Query("outbox_positions")
-	sequence, err := s.q.Sequence(ctx)
-	switch {
-	case err != nil:
-		return storekit.Unchecked(err)
-	case sequence.Cache != 1:
-		return storekit.Problem(fmt.Sprintf("the sequence has CACHE %d, which reorders events", sequence.Cache), "ALTER SEQUENCE "+name+" CACHE 1")
-	case !sequence.Readable:
-		return storekit.Warning("this role may not read the sequence, so claims slow down while an old snapshot is open",
-			"GRANT SELECT ON SEQUENCE "+name+" to the relay's role")
+// checkRights only warns a role that is plainly not a relay's.
+func (s *Store) checkRights(ctx context.Context) ferry.Finding {
+	tables, commands := s.pairs(relayUses)
+	var functions []string
+	for name := range strings.FieldsSeq("era drawn heads survey audit lock bury claim requeue resolve") {
+		functions = append(functions, s.names.Query("outbox_"+name))
 	}
-	positions, err := s.q.Positions(ctx)
-	switch {
-	case err != nil:
+	missing, err := s.q.MissingRights(ctx, tables, commands, functions)
+	if err != nil {
 		return storekit.Unchecked(err)
-	case positions.LastIssued < positions.Highest:
-		// RESTART also makes claims ignore the lanes' old floors; see floor.go.
-		return storekit.Problem(fmt.Sprintf("the sequence was set back: it is at %d, and positions up to %d were used, so new events can be late or out of order",
-			positions.LastIssued, positions.Highest),
-			fmt.Sprintf("stop the writers, then ALTER SEQUENCE %s RESTART WITH %d", name, positions.Highest+1))
+	} else if len(missing) == 0 {
+		return storekit.Passed("this role has the rights that a relay needs")
 	}
-	return storekit.Passed("the sequence has CACHE 1 and is ahead of every event")
+	finding := storekit.Problem
+	if slices.Contains(missing, "UPDATE on "+s.names.Query("outbox_lanes")) {
+		finding = storekit.Warning
+	}
+	return finding("to relay, this role lacks "+strings.Join(missing, ", "), "grant them, or run the check as the relay's role")
 }
 
 func (s *Store) checkPooler() ferry.Finding {

@@ -90,5 +90,7 @@ func ExampleMigrations() {
 	for _, m := range migrations {
 		fmt.Println(m.Name) // write m.SQL to this file
 	}
-	// Output: 0001_shop_outbox.sql
+	// Output:
+	// 0001_shop_outbox.sql
+	// 0002_shop_outbox_revision_1.sql
 }

@@ -43,13 +43,40 @@ func (s *Store) countClaimed(rows int) {
 	}
 }
 
-// checkFloors resets the floors if an event lies below one. It is called when a
-// relay renews its lease, so it takes at most a quarter of the lease.
-func (s *Store) checkFloors(ctx context.Context, lease time.Duration) {
-	if !s.floorChecks.due(floorCheckInterval) {
-		return
+// checkUp runs when a relay saves its lease, and so before its first claim. It
+// returns only what should stop the relay. Its other findings come out of the
+// calls that they concern, where the relay reports them and tries again.
+func (s *Store) checkUp(ctx context.Context, lease time.Duration) error {
+	if err := s.inspectIfDue(ctx); isMoved(err) {
+		return err
 	}
+	if s.inspected.fault() != nil || !s.floorChecks.due(floorCheckInterval) {
+		return nil
+	}
+	p, err := readPositions(ctx, s.q)
+	if behind := p.check(p.Highest); behind != nil {
+		s.floorChecks.last.Store(nil)
+		return behind
+	}
+	if err == nil {
+		err = s.checkFloors(ctx, lease)
+	}
+	if err != nil {
+		s.floorChecks.last.Store(nil)
+		s.floorCheckFailure.Store(&err)
+	} else {
+		s.floorCheckFailure.Store(nil)
+	}
+	return nil
+}
+
+// checkFloors resets the floors if an event lies below one. It takes at most a
+// quarter of the lease, and to run out of time is no failure.
+func (s *Store) checkFloors(ctx context.Context, lease time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, min(lease/4, floorCheckTimeout))
 	defer cancel()
-	_ = s.q.CheckFloors(ctx) // if it fails, the next check does the work
+	if err := s.q.CheckFloors(ctx); ctx.Err() == nil && sqlState(err) != cancelled {
+		return err
+	}
+	return nil
 }

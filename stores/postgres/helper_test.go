@@ -277,3 +277,42 @@ func newInbox(t testing.TB, db *pgxpool.Pool, cfg postgres.InboxConfig) *postgre
 	testkit.Must(t, err)
 	return inbox
 }
+
+// exported returns the files of an outbox for other tools.
+func exported(t testing.TB, cfg postgres.Config) []postgres.Migration {
+	t.Helper()
+	files, err := postgres.Migrations(name, cfg)
+	testkit.Must(t, err)
+	return files
+}
+
+// newRevision0 is newOutbox as the first release made it.
+func newRevision0(t testing.TB) outbox {
+	t.Helper()
+	db := connect(t, testkit.PostgresURL(t))
+	cfg := postgres.Config{Schema: newSchema(t, db, ""), Lanes: 1}
+	run(t, db, exported(t, cfg)[0].SQL)
+	return open(t, db, cfg)
+}
+
+// eachRevision runs a test on an outbox that was migrated, and on one that was not.
+func eachRevision(t *testing.T, test func(t *testing.T, o outbox)) {
+	t.Run("revision 0", func(t *testing.T) { t.Parallel(); test(t, newRevision0(t)) })
+	t.Run("migrated", func(t *testing.T) { t.Parallel(); test(t, newOutbox(t)) })
+}
+
+// exec runs SQL in which SCHEMA_ stands for the outbox's schema.
+func (o outbox) exec(sql string) {
+	o.t.Helper()
+	run(o.t, o.db, strings.ReplaceAll(sql, "SCHEMA_", o.cfg.Schema))
+}
+
+// tryClaim is next for a claim that may fail.
+func (o outbox) tryClaim(ctx context.Context, c ferry.Claim) error {
+	batch, err := o.Load(ctx, 0)
+	if err == nil {
+		c.Prev, c.Token, c.Hold, c.MaxBytes = batch.Token, rand.Text(), heldCause, 1<<30
+		_, err = o.Claim(ctx, c)
+	}
+	return err
+}

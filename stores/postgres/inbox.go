@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -44,8 +45,8 @@ func MigrateInbox(ctx context.Context, db *pgxpool.Pool, name string, cfg InboxC
 		return inboxError("migrate", name, err)
 	}
 	return inboxError("migrate", name, d.migrate(ctx, func(q *query.Queries) ([]Migration, error) {
-		version, err := readInboxVersion(ctx, q, d.names)
-		return ownMigrations(d.names, schema.Inbox)[version:], err
+		stored, err := d.readInbox(ctx, q)
+		return after(ownSteps(d.names, schema.Inbox), stored.applied()), err
 	}))
 }
 
@@ -55,7 +56,7 @@ func InboxMigrations(name string, cfg InboxConfig) ([]Migration, error) {
 	if err != nil {
 		return nil, inboxError("print", name, err)
 	}
-	return ownMigrations(names, schema.Inbox), nil
+	return export(names, ownSteps(names, schema.Inbox), ""), nil
 }
 
 // OpenInbox is [Open] for an inbox.
@@ -69,9 +70,9 @@ func OpenInbox(ctx context.Context, db *pgxpool.Pool, name string, cfg InboxConf
 	if err != nil {
 		return nil, inboxError("open", name, err)
 	}
-	version, err := readInboxVersion(ctx, d.q, d.names)
-	if err == nil {
-		err = checkCurrent(d.names, version, len(schema.Inbox), "MigrateInbox")
+	stored, err := d.readInbox(ctx, d.q)
+	if err == nil && stored.Version == 0 {
+		err = d.notMigrated(ctx, "inbox_format", "run MigrateInbox first")
 	}
 	if err != nil {
 		return nil, inboxError("open", name, err)
@@ -79,8 +80,11 @@ func OpenInbox(ctx context.Context, db *pgxpool.Pool, name string, cfg InboxConf
 	return &Inbox{database: d, isolation: cfg.Isolation}, nil
 }
 
-func readInboxVersion(ctx context.Context, q *query.Queries, names *schema.Names) (int, error) {
-	return readVersion(ctx, q, names, "inbox_format", q.InboxVersion, len(schema.Inbox))
+func (d *database) readInbox(ctx context.Context, q *query.Queries) (format, error) {
+	return d.readFormat(ctx, q, "inbox_format", func() (format, error) {
+		row, err := q.InboxVersion(ctx)
+		return format(row), err
+	})
 }
 
 // Once records id and runs fn in one transaction, and reports whether that
@@ -88,12 +92,15 @@ func readInboxVersion(ctx context.Context, q *query.Queries, names *schema.Names
 // it, it waits for the outcome. fn may enqueue with tx, and must not end it.
 // An error from fn rolls everything back and is returned as it is.
 //
+// Whatever synchronous_commit says, success means that the record is on the disk
+// and on any synchronous standby, so the consumer may move on.
+//
 // An id has 1 to 1,024 bytes of UTF-8 without NUL.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, tx pgx.Tx) error) (ran bool, err error) {
 	if err := storekit.CheckInboxID(id); err != nil {
 		return false, in.wrapError("record in", err)
 	}
-	tx, err := in.begin(ctx, id)
+	tx, standby, err := in.begin(ctx, id)
 	if tx == nil {
 		return false, in.wrapError("record in", err)
 	}
@@ -101,30 +108,57 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 	if err := fn(ctx, tx); err != nil {
 		return false, err
 	}
-	if err := tx.Commit(ctx); err != nil {
-		return false, in.wrapError("commit to", err)
+	if standby {
+		err = in.commit(ctx, tx)
+	} else {
+		err = tx.Commit(ctx) // one round trip less
 	}
-	return true, nil
+	return err == nil, in.wrapError("commit to", err)
 }
 
-// begin returns a transaction that has recorded id, or nil if id is not new.
-func (in *Inbox) begin(ctx context.Context, id string) (pgx.Tx, error) {
-	for {
-		tx, err := in.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: in.isolation})
-		if err != nil {
-			return nil, err
+// begin returns a transaction that has recorded id, or nil if id is not new. It
+// also says whether the server has a synchronous standby.
+func (in *Inbox) begin(ctx context.Context, id string) (tx pgx.Tx, standby bool, err error) {
+	for skips := 0; ; {
+		if tx, err = in.pool.BeginTx(ctx, durableTx(in.isolation)); err != nil {
+			return nil, false, err
 		}
-		recorded, err := in.queries(in.inTx(tx)).Record(ctx, id)
-		if err == nil && recorded > 0 {
-			return tx, nil
+		if standby, err = in.queries(in.inTx(tx)).Record(ctx, id); err == nil {
+			return tx, standby, nil
+		}
+		known := true
+		if errors.Is(err, pgx.ErrNoRows) {
+			known, err = in.confirm(ctx, tx, id)
 		}
 		_ = tx.Rollback(ctx) // if that fails, pgx closes the connection
-		// Above READ COMMITTED, a serialization failure means that another call recorded
-		// id at the same time. The next attempt sees its record.
-		if sqlState(err) != serializationFailure {
-			return nil, err
+
+		switch {
+		case sqlState(err) == serializationFailure:
+			// Above READ COMMITTED, another call has recorded id at the same time.
+			// The next attempt sees its record.
+		case err != nil || known:
+			return nil, false, err
+		case skips > 0:
+			return nil, false, cmp.Or(in.firstObstacle(ctx, in.q, []use{{"outbox_inbox", "SELECT"}}, true), in.skippedRows("outbox_inbox"))
+		default:
+			skips++ // Purge may have just deleted the record
 		}
 	}
+}
+
+// confirm checks that an id which was not inserted is there. The call that
+// recorded it may have failed to wait for a standby, so this one waits.
+func (in *Inbox) confirm(ctx context.Context, tx pgx.Tx, id string) (known bool, err error) {
+	q := in.queries(in.inTx(tx))
+	record, err := q.Recorded(ctx, id)
+	if err != nil || !record.Known || !record.Standby {
+		return record.Known, err
+	}
+	// A commit waits only if its transaction wrote something, and a row's lock counts.
+	if err := q.LockRecord(ctx, id); err != nil {
+		return false, err
+	}
+	return true, in.commit(ctx, tx)
 }
 
 // Purge forgets the ids that were recorded more than olderThan ago, by the
@@ -134,19 +168,39 @@ func (in *Inbox) Purge(ctx context.Context, olderThan time.Duration) (int, error
 	if err := storekit.CheckAge(olderThan); err != nil {
 		return 0, in.wrapError("purge", err)
 	}
+	total, err := in.purge(ctx, olderThan)
+	return total, in.wrapError("purge", err)
+}
+
+func (in *Inbox) purge(ctx context.Context, olderThan time.Duration) (total int, err error) {
+	if err := in.firstObstacle(ctx, in.q, purgeUses, true); err != nil {
+		return 0, err
+	}
 	cutoff, err := in.q.Cutoff(ctx, olderThan.Microseconds())
 	if err != nil {
-		return 0, in.wrapError("purge", err)
+		return 0, err
 	}
-	for total := 0; ; {
-		n, err := in.q.Purge(ctx, cutoff, purgeChunk)
-		if total += int(n); err != nil || n < purgeChunk {
-			return total, in.wrapError("purge", err)
+	var since time.Time
+	for size := int32(purgeChunk); ; {
+		chunk, err := in.q.Purge(ctx, since, cutoff, size)
+		if sqlState(err) == cancelled && size > 1 && ctx.Err() == nil {
+			size = (size + 3) / 4 // to fit in statement_timeout
+			continue
+		} else if err != nil {
+			return total, err
+		}
+		total, since = total+int(chunk.Deleted), chunk.Last
+		if chunk.Deleted < chunk.Found {
+			return total, fmt.Errorf("a trigger on %s kept ids from being deleted; drop it", in.names.Query("outbox_inbox"))
+		} else if chunk.Found < int64(size) {
+			return total, nil
 		}
 	}
 }
 
-func (in *Inbox) wrapError(op string, err error) error { return inboxError(op, in.names.Name, err) }
+func (in *Inbox) wrapError(op string, err error) error {
+	return inboxError(op, in.names.Name, in.leaveIfReadOnly(err))
+}
 
 func inboxError(op, name string, err error) error {
 	return storekit.WrapError("postgres", op+" inbox", name, err)

@@ -2,7 +2,11 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
@@ -45,6 +49,7 @@ func (s *Store) Watch(ctx context.Context, wake func()) error {
 }
 
 func (s *Store) listen(ctx context.Context, wake func()) error {
+	reset := s.poolResets.last.Load()
 	borrowed, err := s.pool.Acquire(ctx)
 	if err != nil {
 		return err
@@ -59,7 +64,21 @@ func (s *Store) listen(ctx context.Context, wake func()) error {
 	_, err = conn.Exec(ctx, "LISTEN "+schema.Quote(s.channel()))
 	for err == nil {
 		wake() // the first time, for events from before the LISTEN
-		_, err = conn.WaitForNotification(ctx)
+		err = s.awaitNotification(ctx, conn, reset)
 	}
 	return err
+}
+
+// awaitNotification fails soon after the pool has left a read-only server, where
+// this connection would hear nothing more.
+func (s *Store) awaitNotification(ctx context.Context, conn *pgx.Conn, reset *time.Time) error {
+	for s.poolResets.last.Load() == reset {
+		wait, cancel := context.WithTimeout(ctx, time.Second)
+		_, err := conn.WaitForNotification(wait)
+		cancel()
+		if ctx.Err() != nil || !pgconn.Timeout(err) {
+			return err
+		}
+	}
+	return errors.New("the server has turned read-only")
 }

@@ -1,11 +1,14 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -16,7 +19,8 @@ import (
 
 // Open returns the outbox that [Migrate] made. It fails with
 // [ferry.ErrNotMigrated] or [ferry.ErrNewerFormat] unless the tables are of
-// this release's format. The caller still owns db, and closes it when done.
+// this release's format; any revision will do. The caller still owns db, and
+// closes it when done.
 func Open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Store, error) {
 	s, err := open(ctx, db, name, cfg)
 	return s, outboxError("open", name, err)
@@ -32,12 +36,12 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 		return nil, err
 	}
 	q, names := d.q, d.names
-	stored, err := readOutbox(ctx, q, names, cfg.Lanes)
+	stored, err := d.readOutbox(ctx, q, cfg.Lanes)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkCurrent(names, stored.version, len(schema.Outbox), "Migrate"); err != nil {
-		return nil, err
+	if stored.Version == 0 {
+		return nil, d.notMigrated(ctx, "meta", "run Migrate first")
 	}
 	if int(stored.TypedVersion) < len(typed) {
 		return nil, fmt.Errorf("it has %d of the %d files of Config.Migrations; run Migrate first: %w", stored.TypedVersion, len(typed), ferry.ErrNotMigrated)
@@ -48,6 +52,7 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 	}
 
 	s := &Store{database: d, meta: ferry.Meta{Name: name, ID: stored.ID, Lanes: int(stored.Lanes)}}
+	s.calls = make(chan struct{}, max(1, db.Stat().MaxConns()-1))
 	s.typed.columns = slices.DeleteFunc(columns, func(c string) bool { return strings.HasPrefix(c, "ferry_") })
 	if !cfg.NoNotify {
 		s.signal.Notify = s.notify
@@ -55,17 +60,30 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 	return s, nil
 }
 
-// storedOutbox is zero for an outbox that does not exist.
+// A format is zero for an outbox or inbox that does not exist.
+type format query.VersionRow
+
+// applied returns how many of Ferry's migrations it has had.
+func (f format) applied() int {
+	if f.Version == 0 {
+		return 0
+	}
+	return 1 + int(f.Revision)
+}
+
 type storedOutbox struct {
 	query.MetaRow
-	version int
+	format
 }
 
 // readOutbox reads the stored identity. It fails for what Migrate cannot mend: a
 // newer format, or another number of lanes.
-func readOutbox(ctx context.Context, q *query.Queries, names *schema.Names, lanes int) (stored storedOutbox, err error) {
-	stored.version, err = readVersion(ctx, q, names, "meta", q.Version, len(schema.Outbox))
-	if err != nil || stored.version == 0 {
+func (d *database) readOutbox(ctx context.Context, q *query.Queries, lanes int) (stored storedOutbox, err error) {
+	stored.format, err = d.readFormat(ctx, q, "meta", func() (format, error) {
+		row, err := q.Version(ctx)
+		return format(row), err
+	})
+	if err != nil || stored.Version == 0 {
 		return stored, err
 	}
 	if stored.MetaRow, err = q.Meta(ctx); err != nil {
@@ -74,33 +92,28 @@ func readOutbox(ctx context.Context, q *query.Queries, names *schema.Names, lane
 	return stored, storekit.CheckLanes(int(stored.Lanes), lanes)
 }
 
-// readVersion returns zero if there is no table with the given suffix. It asks
+// readFormat returns zero if there is no table with the given suffix. It asks
 // the catalog first, because a failed query would end a migration's transaction.
-func readVersion(ctx context.Context, q *query.Queries, names *schema.Names, suffix string, read func(context.Context) (int32, error), known int) (int, error) {
-	columns, err := q.Columns(ctx, names.Schema, names.Relation(suffix))
+func (d *database) readFormat(ctx context.Context, q *query.Queries, suffix string, read func() (format, error)) (format, error) {
+	table := d.names.Relation(suffix)
+	columns, err := q.Columns(ctx, d.names.Schema, table)
 	if err != nil || len(columns) == 0 {
-		return 0, err
+		return format{}, err
 	}
 	if !slices.Contains(columns, "version") {
-		return 0, fmt.Errorf("%w name: table %q is not Ferry's; choose another name or schema", ferry.ErrInvalid, names.Relation(suffix))
+		return format{}, fmt.Errorf("%w name: table %q is not Ferry's; choose another name or schema", ferry.ErrInvalid, table)
 	}
-	version, err := read(ctx)
+	stored, err := read()
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = cmp.Or(d.firstObstacle(ctx, q, []use{{"outbox_" + suffix, "SELECT"}}, true), err)
+	}
 	switch {
 	case err != nil:
-		return 0, fmt.Errorf("read the version from table %q: %w", names.Relation(suffix), err)
-	case version < 1:
-		return 0, fmt.Errorf("%w version %d in table %q", ferry.ErrInvalid, version, names.Relation(suffix))
-	case int(version) > known:
-		return 0, storekit.CheckFormat(int64(version), int64(known))
+		return format{}, fmt.Errorf("read the version from table %q: %w", table, err)
+	case stored.Version < 1 || stored.Revision < 0:
+		return format{}, fmt.Errorf("%w version %d, revision %d in table %q", ferry.ErrInvalid, stored.Version, stored.Revision, table)
 	}
-	return int(version), nil
-}
-
-func checkCurrent(names *schema.Names, version, known int, remedy string) error {
-	if version == 0 {
-		return fmt.Errorf("it has no tables in schema %q; run %s first: %w", names.Schema, remedy, ferry.ErrNotMigrated)
-	}
-	return storekit.CheckFormat(int64(version), int64(known))
+	return stored, storekit.CheckFormat(int64(stored.Version), schema.Format)
 }
 
 // outboxError names the operation that failed. It returns nil for nil.

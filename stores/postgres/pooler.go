@@ -18,6 +18,9 @@ type poolerInfo struct {
 	// unprepared says to do without named prepared statements, which are pgx's
 	// default and which PgBouncer before 1.21 cannot follow.
 	unprepared bool
+
+	// prepares says that named prepared statements are both wanted and safe.
+	prepares bool
 }
 
 // detectPooler compares the process id that the connection was given at start-up
@@ -39,6 +42,7 @@ func detectPooler(ctx context.Context, pool *pgxpool.Pool) (l poolerInfo, err er
 		cfg := conn.Conn().Config()
 		l.unprepared = l.pooled && isolation == pgx.ReadCommitted &&
 			cfg.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement && cfg.DescriptionCacheCapacity > 0
+		l.prepares = !l.pooled && cfg.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement
 		return nil
 	})
 	return l, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
+	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
 
 // An Execer is a transaction of database/sql, or one that wraps it and passes
@@ -24,7 +25,9 @@ type Execer interface {
 // [*sql.Tx]; with GORM, tx.Statement.ConnPool; with bun, tx.Tx; with ent, the
 // *ent.Tx of the sql/execquery feature.
 //
-// A [*sql.DB] is refused, since its events would outlive a rollback.
+// A handle that is not in a transaction is refused, since its events would
+// outlive a rollback. For anything but a [*sql.Tx] only the server can tell, which
+// costs each enqueue a second statement.
 func (s *Store) SQLTx(tx Execer) ferry.Appender {
 	if v := reflect.ValueOf(tx); tx == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return invalidTx{s, "it is nil"}
@@ -32,13 +35,29 @@ func (s *Store) SQLTx(tx Execer) ferry.Appender {
 	if _, ok := tx.(*sql.DB); ok {
 		return invalidTx{s, "a *sql.DB is not one; begin one, or use NoTx"}
 	}
-	return appender{s, sqlDB{tx: tx}}
+	return appender{s, sqlDB{tx: tx, names: s.names}}
 }
 
 // sqlDB lets the inserts run on database/sql. They need only Exec.
 type sqlDB struct {
 	query.DBTX
-	tx Execer
+	tx    Execer
+	names *schema.Names
+}
+
+// This fails outside a transaction. Inside one, it takes the lock that the insert
+// would take.
+const requireTransaction = "LOCK TABLE outbox_events IN ROW EXCLUSIVE MODE"
+
+func (d sqlDB) checkTransaction(ctx context.Context) error {
+	if _, ok := d.tx.(*sql.Tx); ok {
+		return nil
+	}
+	_, err := d.tx.ExecContext(ctx, d.names.Query(requireTransaction))
+	if sqlState(err) == noTransaction {
+		return fmt.Errorf("%w transaction: this %T is not in one; pass the transaction's own handle, or use NoTx", ferry.ErrInvalid, d.tx)
+	}
+	return err
 }
 
 func (d sqlDB) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
@@ -48,8 +67,15 @@ func (d sqlDB) Exec(ctx context.Context, sql string, args ...any) (pgconn.Comman
 			return pgconn.CommandTag{}, err
 		}
 	}
-	_, err := d.tx.ExecContext(ctx, sql, args...)
-	return pgconn.CommandTag{}, err
+	if err := d.checkTransaction(ctx); err != nil {
+		return pgconn.CommandTag{}, err
+	}
+	result, err := d.tx.ExecContext(ctx, sql, args...)
+	if err != nil {
+		return pgconn.CommandTag{}, err
+	}
+	inserted, err := result.RowsAffected()
+	return pgconn.NewCommandTag(fmt.Sprint("INSERT 0 ", inserted)), err
 }
 
 var typeMaps = sync.Pool{New: func() any { return pgtype.NewMap() }}

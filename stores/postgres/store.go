@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -15,8 +16,8 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
 
-// A Store is an outbox in PostgreSQL. It is a [ferry.Store], a [ferry.Waker]
-// and a [ferry.Diagnoser], and is safe for concurrent use.
+// A Store is an outbox in PostgreSQL. It is a [ferry.Store], a [ferry.Waker], a
+// [ferry.Diagnoser] and a [ferry.TransactionFinder], and is safe for concurrent use.
 type Store struct {
 	database
 	meta ferry.Meta
@@ -24,7 +25,15 @@ type Store struct {
 	typed  typedInserts
 	signal wake.Signal // its Notify is nil with Config.NoNotify
 
+	// calls has room for one less than the pool. However slow the claims' commits
+	// are, that leaves a connection for the lease.
+	calls chan struct{}
+
+	inspected lastInspection
+	polls     stalledPolls
+
 	horizonUpdates, floorChecks schedule
+	floorCheckFailure           atomic.Pointer[error]
 	claimedRows                 atomic.Int64
 }
 
@@ -32,13 +41,16 @@ type Store struct {
 func (s *Store) Meta() ferry.Meta { return s.meta }
 
 // Lease implements [ferry.Store]. It fails once the outbox's format or id is no
-// longer the one that was opened.
+// longer the one that was opened, or its sequence is behind its events.
 func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
 	live, err := s.lease(ctx, l)
 	if err == nil && l.Relay != "" && l.TTL > 0 {
-		s.checkFloors(ctx, l.TTL)
+		err = s.checkUp(ctx, l.TTL)
 	}
-	return live, s.wrapError("lease", err)
+	if err != nil {
+		return nil, s.wrapError("lease", s.leaveIfReadOnly(err))
+	}
+	return live, nil
 }
 
 func (s *Store) lease(ctx context.Context, l ferry.Lease) (live []ferry.Lease, err error) {
@@ -49,7 +61,7 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) (live []ferry.Lease, e
 	default:
 		err = s.q.SaveLease(ctx, query.SaveLeaseParams{
 			Relay: l.Relay, Micros: l.TTL.Microseconds(), State: l.State,
-			ID: s.meta.ID, Version: int32(len(schema.Outbox)),
+			ID: s.meta.ID, Version: schema.Format,
 		})
 	}
 	if err != nil {
@@ -61,9 +73,9 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) (live []ferry.Lease, e
 		return nil, err
 	}
 	if len(rows) == 0 {
-		return nil, fmt.Errorf("table %q is empty: %w", s.names.Relation("meta"), ferry.ErrNotMigrated)
+		return nil, cmp.Or(s.inspect(ctx), fmt.Errorf("table %q is empty: %w", s.names.Relation("meta"), ferry.ErrNotMigrated))
 	}
-	if err := cmp.Or(storekit.CheckFormat(int64(rows[0].Version), int64(len(schema.Outbox))), storekit.CheckID(s.meta, rows[0].ID)); err != nil {
+	if err := cmp.Or(storekit.CheckFormat(int64(rows[0].Version), schema.Format), storekit.CheckID(s.meta, rows[0].ID)); err != nil {
 		return nil, err
 	}
 	expired := false
@@ -82,7 +94,13 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) (live []ferry.Lease, e
 
 // Ready implements [ferry.Store].
 func (s *Store) Ready(ctx context.Context) ([]int, error) {
-	lanes, err := s.q.Ready(ctx, int32(s.meta.Lanes))
+	if err := s.inspectIfDue(ctx); err != nil {
+		return nil, s.wrapError("poll", err)
+	}
+	if err := s.floorCheckFailure.Load(); err != nil {
+		return nil, s.wrapError("look below the floors of", *err)
+	}
+	lanes, err := s.readyLanes(ctx)
 	if err != nil {
 		return nil, s.wrapError("poll", err)
 	}
@@ -98,6 +116,9 @@ func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
 	if err := storekit.CheckLane(s.meta, lane); err != nil {
 		return ferry.Batch{}, s.wrapError("load a lane of", err)
 	}
+	if err := s.inspectIfDue(ctx); err != nil {
+		return ferry.Batch{}, s.wrapError("load a lane of", err)
+	}
 	row, err := s.q.Load(ctx, int32(lane))
 	if err != nil {
 		return ferry.Batch{}, s.wrapError("load a lane of", err)
@@ -111,7 +132,7 @@ func (s *Store) Load(ctx context.Context, lane int) (ferry.Batch, error) {
 
 // Stats implements [ferry.Store].
 func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
-	rows, err := s.q.Counts(ctx, int32(s.meta.Lanes))
+	rows, err := s.counts(ctx)
 	if err != nil {
 		return nil, s.wrapError("count", err)
 	}
@@ -132,9 +153,24 @@ func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
 	return stats, nil
 }
 
+// counts fails rather than leave out events that it cannot see.
+func (s *Store) counts(ctx context.Context) ([]query.CountsRow, error) {
+	if err := s.inspect(ctx); err != nil {
+		return nil, err
+	}
+	p, err := readPositions(ctx, s.q)
+	if err := cmp.Or(err, p.check(p.top())); err != nil {
+		return nil, err
+	}
+	return s.q.Counts(ctx, int32(s.meta.Lanes))
+}
+
 // Letters implements [ferry.Store].
 func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
 	if err := storekit.CheckLane(s.meta, q.Lane); err != nil {
+		return nil, s.wrapError("list the letters of", err)
+	}
+	if err := s.inspectIfDue(ctx); err != nil {
 		return nil, s.wrapError("list the letters of", err)
 	}
 	rows, err := s.q.Letters(ctx, query.LettersParams{Lane: int32(q.Lane), After: bigint(q.After), Page: int64(q.Limit), Brief: q.Brief})
@@ -148,6 +184,7 @@ func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 			ID: r.FerryID, Type: r.FerryType, Topic: r.FerryTopic,
 			Key: r.FerryKey, Value: r.FerryValue, Headers: r.FerryHeaders,
 		}
+		letters[i].Omitted = int(r.Size) - letters[i].Size()
 		letters[i].Cause = ferry.Cause{Kind: ferry.LetterKind(r.Kind), Reason: r.Reason, At: r.SetAsideAt.UTC(), Holds: r.Holds}
 	}
 	return letters, nil
@@ -167,10 +204,14 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 		positions[i] = bigint(pos)
 	}
 	slices.Sort(positions)
-	var found int
-	if err := s.callProcedure(ctx, resolveSQL, r.Lane, positions, r.Discard).Scan(&found); err != nil {
+	if err := s.inspectIfDue(ctx); err != nil {
 		return 0, s.wrapError("resolve letters of", err)
 	}
+	results, err := s.call(ctx, resolveSQL, r.Lane, positions, r.Discard)
+	if err != nil {
+		return 0, s.wrapError("resolve letters of", err)
+	}
+	found := int(binary.BigEndian.Uint32(results[0]))
 	if found > 0 {
 		s.signal.Fire()
 	}

@@ -75,22 +75,22 @@ func (t *typedInserts) statementsFor(names *schema.Names, columns []string) type
 	return made
 }
 
-func (a appender) insertTyped(ctx context.Context, rows []ferry.Row, columns []string) (err error) {
+func (a appender) insertTyped(ctx context.Context, rows []ferry.Row, columns []string) (inserted int64, err error) {
 	fields := make([]string, len(rows))
 	for i := range rows {
 		if fields[i], err = jsonbObject(rows[i].Fields.JSON); err != nil {
-			return fmt.Errorf("%w fields of event %q: %w", ferry.ErrInvalid, rows[i].ID, err)
+			return 0, fmt.Errorf("%w fields of event %q: %w", ferry.ErrInvalid, rows[i].ID, err)
 		}
 	}
 	sql := a.store.typed.statementsFor(a.store.names, columns)
 	if len(rows) == 1 {
 		r := &rows[0]
-		_, err = a.db.Exec(ctx, sql.one, r.Group, r.Time, r.Lane, r.ID, r.Type, r.Topic, r.Key, r.Value, r.Headers, fields[0])
-		return err
+		tag, err := a.db.Exec(ctx, sql.one, r.Group, r.Time, r.Lane, r.ID, r.Type, r.Topic, r.Key, r.Value, r.Headers, fields[0])
+		return tag.RowsAffected(), err
 	}
 	p := manyRows(rows)
-	_, err = a.db.Exec(ctx, sql.many, p.Groups, p.Times, p.Lanes, p.Ids, p.Types, p.Topics, p.Keys, p.Payloads, p.Headers, fields)
-	return err
+	tag, err := a.db.Exec(ctx, sql.many, p.Groups, p.Times, p.Lanes, p.Ids, p.Types, p.Topics, p.Keys, p.Payloads, p.Headers, fields)
+	return tag.RowsAffected(), err
 }
 
 // jsonbObject returns text if it is an object that jsonb can hold. It checks this

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-const appendMany = `-- name: AppendMany :exec
+const appendMany = `-- name: AppendMany :execrows
 INSERT INTO outbox_events (ferry_group, ferry_time, ferry_lane, ferry_id, ferry_type, ferry_topic, ferry_key, ferry_value, ferry_headers)
 SELECT unnest($1::bigint[]), unnest($2::timestamptz[]), unnest($3::int[]),
        unnest($4::text[]), unnest($5::text[]), unnest($6::text[]),
@@ -29,8 +29,8 @@ type AppendManyParams struct {
 	Headers  [][]byte
 }
 
-func (q *Queries) AppendMany(ctx context.Context, arg AppendManyParams) error {
-	_, err := q.db.Exec(ctx, appendMany,
+func (q *Queries) AppendMany(ctx context.Context, arg AppendManyParams) (int64, error) {
+	result, err := q.db.Exec(ctx, appendMany,
 		arg.Groups,
 		arg.Times,
 		arg.Lanes,
@@ -41,10 +41,13 @@ func (q *Queries) AppendMany(ctx context.Context, arg AppendManyParams) error {
 		arg.Payloads,
 		arg.Headers,
 	)
-	return err
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }
 
-const appendOne = `-- name: AppendOne :exec
+const appendOne = `-- name: AppendOne :execrows
 INSERT INTO outbox_events (ferry_group, ferry_time, ferry_lane, ferry_id, ferry_type, ferry_topic, ferry_key, ferry_value, ferry_headers)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 `
@@ -61,8 +64,8 @@ type AppendOneParams struct {
 	FerryHeaders []byte
 }
 
-func (q *Queries) AppendOne(ctx context.Context, arg AppendOneParams) error {
-	_, err := q.db.Exec(ctx, appendOne,
+func (q *Queries) AppendOne(ctx context.Context, arg AppendOneParams) (int64, error) {
+	result, err := q.db.Exec(ctx, appendOne,
 		arg.FerryGroup,
 		arg.FerryTime,
 		arg.FerryLane,
@@ -73,7 +76,10 @@ func (q *Queries) AppendOne(ctx context.Context, arg AppendOneParams) error {
 		arg.FerryValue,
 		arg.FerryHeaders,
 	)
-	return err
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }
 
 const notify = `-- name: Notify :exec

@@ -9,6 +9,99 @@ import (
 	"context"
 )
 
+const missingRights = `-- name: MissingRights :many
+
+SELECT (u.command || ' on ' || u.name)::text
+FROM (SELECT unnest($1::text[]) AS name, unnest($2::text[]) AS command) u
+WHERE NOT has_table_privilege(u.name, u.command)
+UNION ALL
+SELECT 'EXECUTE on ' || f.name FROM (SELECT unnest($3::text[]) AS name) f
+WHERE NOT has_function_privilege(to_regproc(f.name)::oid, 'EXECUTE')
+`
+
+// 3 is BEFORE and FOR EACH ROW
+func (q *Queries) MissingRights(ctx context.Context, tables []string, commands []string, functions []string) ([]string, error) {
+	rows, err := q.db.Query(ctx, missingRights, tables, commands, functions)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var column_1 string
+		if err := rows.Scan(&column_1); err != nil {
+			return nil, err
+		}
+		items = append(items, column_1)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const obstacles = `-- name: Obstacles :many
+WITH used AS (
+    SELECT to_regclass(u.name)::oid AS id, u.name, u.command,
+           CASE u.command WHEN 'SELECT' THEN 'r' WHEN 'INSERT' THEN 'a' WHEN 'UPDATE' THEN 'w' ELSE 'd' END AS policy_code,
+           CASE u.command WHEN 'UPDATE' THEN '2' WHEN 'INSERT' THEN '3' WHEN 'DELETE' THEN '4' END AS rule_code,
+           CASE u.command WHEN 'INSERT' THEN 4 WHEN 'DELETE' THEN 8 WHEN 'UPDATE' THEN 16 END AS trigger_bit
+    FROM (SELECT unnest($1::text[]) AS name, unnest($2::text[]) AS command) u
+)
+SELECT 'policy'::text AS kind, used.name::text AS relation, used.command::text AS command, ''::text AS name, ''::text AS source
+FROM used WHERE row_security_active(used.id) AND (
+    SELECT bool_or(p.polpermissive AND p.test = 'true') AND bool_and(p.polpermissive OR coalesce(p.test, 'true') = 'true')
+    FROM (SELECT polpermissive,
+                 pg_get_expr(CASE WHEN used.command = 'INSERT' THEN coalesce(polwithcheck, polqual) ELSE polqual END, polrelid) AS test
+          FROM pg_catalog.pg_policy WHERE polrelid = used.id AND polcmd::text IN ('*', used.policy_code)
+            AND EXISTS (SELECT FROM unnest(polroles) r WHERE CASE WHEN r = 0 THEN true ELSE pg_has_role(r, 'USAGE') END)) p
+) IS NOT TRUE
+UNION ALL
+SELECT 'rule', used.name, used.command, r.rulename::text, ''
+FROM used JOIN pg_catalog.pg_rewrite r ON r.ev_class = used.id
+WHERE r.ev_type::text = used.rule_code AND r.is_instead AND r.ev_enabled IN ('O', 'A')
+UNION ALL
+SELECT 'trigger', used.name, used.command, t.tgname::text, f.prosrc
+FROM used JOIN pg_catalog.pg_trigger t ON t.tgrelid = used.id JOIN pg_catalog.pg_proc f ON f.oid = t.tgfoid
+WHERE t.tgtype & 3 = 3 AND t.tgtype & used.trigger_bit <> 0 AND t.tgenabled IN ('O', 'A')
+`
+
+type ObstaclesRow struct {
+	Kind     string
+	Relation string
+	Command  string
+	Name     string
+	Source   string
+}
+
+// What stands in the way of the given commands on the given tables, for this role.
+// Row-level security does unless its policies are plainly true for every row.
+func (q *Queries) Obstacles(ctx context.Context, tables []string, commands []string) ([]ObstaclesRow, error) {
+	rows, err := q.db.Query(ctx, obstacles, tables, commands)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ObstaclesRow
+	for rows.Next() {
+		var i ObstaclesRow
+		if err := rows.Scan(
+			&i.Kind,
+			&i.Relation,
+			&i.Command,
+			&i.Name,
+			&i.Source,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const origin = `-- name: Origin :one
 SELECT origin AS recorded, outbox_origin()::text AS present FROM outbox_meta
 `
@@ -25,44 +118,6 @@ func (q *Queries) Origin(ctx context.Context) (OriginRow, error) {
 	return i, err
 }
 
-const positions = `-- name: Positions :one
-SELECT greatest(0,
-           (SELECT max(floor) FROM outbox_lanes WHERE era = outbox_era()),
-           (SELECT max((SELECT max(e.ferry_pos) FROM outbox_events e WHERE e.ferry_lane = l.lane)) FROM outbox_lanes l),
-           (SELECT max(ferry_pos) FROM outbox_letters))::bigint AS highest,
-       outbox_drawn()::bigint AS last_issued
-`
-
-type PositionsRow struct {
-	Highest    int64
-	LastIssued int64
-}
-
-// The highest position in use, and the one that the sequence gave out last.
-func (q *Queries) Positions(ctx context.Context) (PositionsRow, error) {
-	row := q.db.QueryRow(ctx, positions)
-	var i PositionsRow
-	err := row.Scan(&i.Highest, &i.LastIssued)
-	return i, err
-}
-
-const sequence = `-- name: Sequence :one
-SELECT seqcache::bigint AS cache, has_sequence_privilege(seqrelid, 'SELECT')::boolean AS readable
-FROM pg_catalog.pg_sequence WHERE seqrelid = 'outbox_positions'::regclass
-`
-
-type SequenceRow struct {
-	Cache    int64
-	Readable bool
-}
-
-func (q *Queries) Sequence(ctx context.Context) (SequenceRow, error) {
-	row := q.db.QueryRow(ctx, sequence)
-	var i SequenceRow
-	err := row.Scan(&i.Cache, &i.Readable)
-	return i, err
-}
-
 const server = `-- name: Server :one
 SELECT current_setting('server_version_num')::int AS version_number,
        current_setting('server_version')::text AS version,
@@ -70,6 +125,8 @@ SELECT current_setting('server_version_num')::int AS version_number,
        current_setting('fsync')::text AS fsync,
        current_setting('full_page_writes')::text AS full_page_writes,
        current_setting('synchronous_commit')::text AS synchronous_commit,
+       current_setting('synchronous_standby_names')::text AS standbys,
+       current_setting('client_min_messages')::text AS client_min_messages,
        current_setting('autovacuum')::text AS autovacuum,
        pg_is_in_recovery()::boolean AS standby,
        current_setting('transaction_read_only')::boolean AS read_only
@@ -82,6 +139,8 @@ type ServerRow struct {
 	Fsync             string
 	FullPageWrites    string
 	SynchronousCommit string
+	Standbys          string
+	ClientMinMessages string
 	Autovacuum        string
 	Standby           bool
 	ReadOnly          bool
@@ -97,6 +156,8 @@ func (q *Queries) Server(ctx context.Context) (ServerRow, error) {
 		&i.Fsync,
 		&i.FullPageWrites,
 		&i.SynchronousCommit,
+		&i.Standbys,
+		&i.ClientMinMessages,
 		&i.Autovacuum,
 		&i.Standby,
 		&i.ReadOnly,

@@ -22,39 +22,80 @@ func (q *Queries) Cutoff(ctx context.Context, micros int64) (time.Time, error) {
 }
 
 const inboxVersion = `-- name: InboxVersion :one
-SELECT version FROM outbox_inbox_format
+SELECT version, coalesce((to_jsonb(f)->>'revision')::int, 0)::int AS revision FROM outbox_inbox_format f
 `
 
-func (q *Queries) InboxVersion(ctx context.Context) (int32, error) {
+type InboxVersionRow struct {
+	Version  int32
+	Revision int32
+}
+
+func (q *Queries) InboxVersion(ctx context.Context) (InboxVersionRow, error) {
 	row := q.db.QueryRow(ctx, inboxVersion)
-	var version int32
-	err := row.Scan(&version)
-	return version, err
+	var i InboxVersionRow
+	err := row.Scan(&i.Version, &i.Revision)
+	return i, err
 }
 
-const purge = `-- name: Purge :execrows
-DELETE FROM outbox_inbox WHERE id = ANY (ARRAY(
-    SELECT old.id FROM outbox_inbox old WHERE old.seen_at < $1
-    ORDER BY old.seen_at LIMIT $2::int FOR UPDATE SKIP LOCKED
-))
+const lockRecord = `-- name: LockRecord :exec
+SELECT FROM outbox_inbox WHERE id = $1 FOR KEY SHARE
 `
 
-func (q *Queries) Purge(ctx context.Context, cutoff time.Time, chunk int32) (int64, error) {
-	result, err := q.db.Exec(ctx, purge, cutoff, chunk)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+func (q *Queries) LockRecord(ctx context.Context, id string) error {
+	_, err := q.db.Exec(ctx, lockRecord, id)
+	return err
 }
 
-const record = `-- name: Record :execrows
+const purge = `-- name: Purge :one
+WITH chunk AS MATERIALIZED (
+    SELECT old.id FROM outbox_inbox old WHERE old.seen_at >= $1 AND old.seen_at < $2
+    ORDER BY old.seen_at LIMIT $3::int FOR UPDATE SKIP LOCKED
+), gone AS (
+    DELETE FROM outbox_inbox WHERE id = ANY (ARRAY(SELECT id FROM chunk)) RETURNING seen_at
+)
+SELECT (SELECT count(*) FROM chunk) AS found, count(*) AS deleted, coalesce(max(seen_at), 'epoch')::timestamptz AS last FROM gone
+`
+
+type PurgeRow struct {
+	Found   int64
+	Deleted int64
+	Last    time.Time
+}
+
+// It starts where the last chunk ended, so as not to step over the deleted ids again.
+func (q *Queries) Purge(ctx context.Context, since time.Time, cutoff time.Time, size int32) (PurgeRow, error) {
+	row := q.db.QueryRow(ctx, purge, since, cutoff, size)
+	var i PurgeRow
+	err := row.Scan(&i.Found, &i.Deleted, &i.Last)
+	return i, err
+}
+
+const record = `-- name: Record :one
 INSERT INTO outbox_inbox (id) VALUES ($1) ON CONFLICT (id) DO NOTHING
+RETURNING (current_setting('synchronous_standby_names') <> '')::boolean AS standby
 `
 
-func (q *Queries) Record(ctx context.Context, id string) (int64, error) {
-	result, err := q.db.Exec(ctx, record, id)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+// It returns no row for an id that is known.
+func (q *Queries) Record(ctx context.Context, id string) (bool, error) {
+	row := q.db.QueryRow(ctx, record, id)
+	var standby bool
+	err := row.Scan(&standby)
+	return standby, err
+}
+
+const recorded = `-- name: Recorded :one
+SELECT EXISTS (SELECT FROM outbox_inbox WHERE id = $1) AS known,
+       (current_setting('synchronous_standby_names') <> '')::boolean AS standby
+`
+
+type RecordedRow struct {
+	Known   bool
+	Standby bool
+}
+
+func (q *Queries) Recorded(ctx context.Context, id string) (RecordedRow, error) {
+	row := q.db.QueryRow(ctx, recorded, id)
+	var i RecordedRow
+	err := row.Scan(&i.Known, &i.Standby)
+	return i, err
 }

@@ -36,18 +36,25 @@ func (q *Queries) Columns(ctx context.Context, schemaName string, relation strin
 	return items, nil
 }
 
-const defaultSchema = `-- name: DefaultSchema :one
-SELECT coalesce(
-    (SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-     WHERE c.oid = to_regclass(quote_ident($1::text))),
-    current_schema(), '')::text
+const eraSource = `-- name: EraSource :one
+SELECT coalesce((SELECT prosrc FROM pg_catalog.pg_proc WHERE oid = to_regproc('outbox_era')), '')::text
 `
 
-func (q *Queries) DefaultSchema(ctx context.Context, relation string) (string, error) {
-	row := q.db.QueryRow(ctx, defaultSchema, relation)
+// The text of one function, which names the schema that all of them use.
+func (q *Queries) EraSource(ctx context.Context) (string, error) {
+	row := q.db.QueryRow(ctx, eraSource)
 	var column_1 string
 	err := row.Scan(&column_1)
 	return column_1, err
+}
+
+const limitLockWaits = `-- name: LimitLockWaits :exec
+SELECT set_config('lock_timeout', $1::text, true)
+`
+
+func (q *Queries) LimitLockWaits(ctx context.Context, timeout string) error {
+	_, err := q.db.Exec(ctx, limitLockWaits, timeout)
+	return err
 }
 
 const lockMigrations = `-- name: LockMigrations :exec
@@ -86,14 +93,64 @@ func (q *Queries) ResetID(ctx context.Context, id string) error {
 	return err
 }
 
-const version = `-- name: Version :one
-SELECT version FROM outbox_meta
+const schemasWith = `-- name: SchemasWith :many
+SELECT n.nspname::text FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relname = $1::text AND c.relkind = 'r' AND has_schema_privilege(n.oid, 'USAGE') ORDER BY 1 LIMIT 3
 `
 
-// Every format keeps this column, so it is read before any other.
-func (q *Queries) Version(ctx context.Context) (int32, error) {
+func (q *Queries) SchemasWith(ctx context.Context, relation string) ([]string, error) {
+	rows, err := q.db.Query(ctx, schemasWith, relation)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var n_nspname string
+		if err := rows.Scan(&n_nspname); err != nil {
+			return nil, err
+		}
+		items = append(items, n_nspname)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const searchPath = `-- name: SearchPath :one
+SELECT coalesce(current_schema(), '')::text AS first, coalesce(
+    (SELECT n.nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+     WHERE c.oid = to_regclass(quote_ident($1::text))), '')::text AS found
+`
+
+type SearchPathRow struct {
+	First string
+	Found string
+}
+
+// The first schema of the search_path, and the first that has the table.
+func (q *Queries) SearchPath(ctx context.Context, relation string) (SearchPathRow, error) {
+	row := q.db.QueryRow(ctx, searchPath, relation)
+	var i SearchPathRow
+	err := row.Scan(&i.First, &i.Found)
+	return i, err
+}
+
+const version = `-- name: Version :one
+SELECT version, coalesce((to_jsonb(m)->>'revision')::int, 0)::int AS revision FROM outbox_meta m
+`
+
+type VersionRow struct {
+	Version  int32
+	Revision int32
+}
+
+// Every format keeps the version, so it is read before any other column.
+// Revision 0 has no column for the revision.
+func (q *Queries) Version(ctx context.Context) (VersionRow, error) {
 	row := q.db.QueryRow(ctx, version)
-	var version int32
-	err := row.Scan(&version)
-	return version, err
+	var i VersionRow
+	err := row.Scan(&i.Version, &i.Revision)
+	return i, err
 }

@@ -16,7 +16,7 @@ const checkFloors = `-- name: CheckFloors :exec
 SELECT outbox_audit()
 `
 
-// Resets every lane's floor if an event lies at or below one.
+// Resets every lane's floor if an event, or the sequence, lies below one.
 func (q *Queries) CheckFloors(ctx context.Context) error {
 	_, err := q.db.Exec(ctx, checkFloors)
 	return err
@@ -68,6 +68,7 @@ func (q *Queries) Counts(ctx context.Context, lanes int32) ([]CountsRow, error) 
 const dropExpiredLeases = `-- name: DropExpiredLeases :exec
 DELETE FROM outbox_leases
 WHERE relay IN (SELECT relay FROM outbox_leases WHERE expires_at <= clock_timestamp() FOR UPDATE SKIP LOCKED)
+    AND set_config('synchronous_commit', 'local', true) IS NOT NULL
 `
 
 func (q *Queries) DropExpiredLeases(ctx context.Context) error {
@@ -76,7 +77,7 @@ func (q *Queries) DropExpiredLeases(ctx context.Context) error {
 }
 
 const dropLease = `-- name: DropLease :exec
-DELETE FROM outbox_leases WHERE relay = $1
+DELETE FROM outbox_leases WHERE relay = $1 AND set_config('synchronous_commit', 'local', true) IS NOT NULL
 `
 
 func (q *Queries) DropLease(ctx context.Context, relay string) error {
@@ -125,9 +126,10 @@ func (q *Queries) Leases(ctx context.Context) ([]LeasesRow, error) {
 
 const letters = `-- name: Letters :many
 SELECT ferry_pos, ferry_group, ferry_time, ferry_id, ferry_type, ferry_topic,
-       (CASE WHEN NOT $1::boolean THEN ferry_key END)::bytea AS ferry_key,
+       (CASE WHEN NOT $1::boolean OR octet_length(ferry_key) <= 256 THEN ferry_key END)::bytea AS ferry_key,
        (CASE WHEN NOT $1::boolean THEN ferry_value END)::bytea AS ferry_value,
        (CASE WHEN NOT $1::boolean THEN ferry_headers END)::bytea AS ferry_headers,
+       (coalesce(octet_length(ferry_key), 0)::bigint + coalesce(octet_length(ferry_value), 0) + octet_length(ferry_headers))::bigint AS size,
        kind, reason, set_aside_at, holds
 FROM outbox_letters WHERE ferry_lane = $2 AND ferry_pos > $3
 ORDER BY ferry_pos LIMIT $4::bigint
@@ -150,6 +152,7 @@ type LettersRow struct {
 	FerryKey     []byte
 	FerryValue   []byte
 	FerryHeaders []byte
+	Size         int64
 	Kind         string
 	Reason       string
 	SetAsideAt   time.Time
@@ -180,6 +183,7 @@ func (q *Queries) Letters(ctx context.Context, arg LettersParams) ([]LettersRow,
 			&i.FerryKey,
 			&i.FerryValue,
 			&i.FerryHeaders,
+			&i.Size,
 			&i.Kind,
 			&i.Reason,
 			&i.SetAsideAt,
@@ -240,6 +244,7 @@ const saveLease = `-- name: SaveLease :exec
 INSERT INTO outbox_leases (relay, expires_at, state)
 SELECT $1::text, clock_timestamp() + $2::bigint * interval '1 microsecond', $3::bytea
 FROM outbox_meta m WHERE m.id = $4 AND m.version = $5
+    AND set_config('synchronous_commit', 'local', true) IS NOT NULL
 ON CONFLICT (relay) DO UPDATE SET expires_at = excluded.expires_at, state = excluded.state
 `
 
@@ -251,6 +256,8 @@ type SaveLeaseParams struct {
 	Version int32
 }
 
+// No promise rests on a lease, so it does not wait for a standby. While claims
+// do, the relay can then still say why its lanes are stuck.
 func (q *Queries) SaveLease(ctx context.Context, arg SaveLeaseParams) error {
 	_, err := q.db.Exec(ctx, saveLease,
 		arg.Relay,

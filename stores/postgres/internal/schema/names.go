@@ -19,7 +19,7 @@ type Names struct {
 	rendered sync.Map
 }
 
-var placeholder = regexp.MustCompile(`\$ferry\$|"outbox_[a-z_]+"|'outbox_[a-z_]+'|\boutbox_[a-z_]+\b`)
+var placeholder = regexp.MustCompile(`\$ferry(_outer)?\$|"outbox_[a-z_]+"|'outbox_[a-z_]+'|\boutbox_[a-z_]+\b`)
 
 // Render replaces the placeholders in sql:
 //
@@ -29,6 +29,7 @@ var placeholder = regexp.MustCompile(`\$ferry\$|"outbox_[a-z_]+"|'outbox_[a-z_]+
 //	outbox_schema        the schema
 //	'outbox_lane_count'  the number of lanes
 //	$ferry$              a dollar quote that the schema's name cannot end
+//	$ferry_outer$        the same, around text that has $ferry$
 func (n *Names) Render(sql string) string {
 	return placeholder.ReplaceAllStringFunc(sql, func(word string) string {
 		suffix := strings.TrimPrefix(strings.Trim(word, `"'`), "outbox_")
@@ -38,7 +39,7 @@ func (n *Names) Render(sql string) string {
 			for strings.Contains(n.Schema, tag) {
 				tag += "_"
 			}
-			return tag + "$"
+			return tag + strings.TrimPrefix(word, "$ferry")
 		case '"':
 			return Quote(n.Relation(suffix))
 		case '\'':

@@ -11,11 +11,32 @@ import (
 	"strings"
 )
 
-//go:embed outbox inbox
+//go:embed outbox inbox functions
 var files embed.FS
 
-// Outbox and Inbox are Ferry's migrations. Their number is the format's version.
+// Format is the stored version: the oldest format that may use the tables.
+const Format = 1
+
+// Outbox and Inbox are Ferry's migrations. The first makes revision 0, and each
+// later one the next revision.
 var Outbox, Inbox = builtIn("outbox"), builtIn("inbox")
+
+// Functions is today's text of all the outbox's functions and procedures.
+//
+// The latest migration takes it in at its line "-- include functions". To change
+// a function once that migration is released, put the text in place of that line,
+// and start another migration that has the line.
+var Functions = readFunctions()
+
+func readFunctions() string {
+	names, _ := fs.Glob(files, "functions/*.sql") // the pattern is valid
+	texts := make([]string, len(names))
+	for i, name := range names {
+		text, _ := files.ReadFile(name) // it is embedded
+		texts[i] = string(text)
+	}
+	return strings.Join(texts, "\n")
+}
 
 // A Step is one migration.
 type Step struct {
@@ -33,6 +54,8 @@ func builtIn(dir string) []Step {
 	if err != nil {
 		panic(err)
 	}
+	last := &steps[len(steps)-1]
+	last.SQL = strings.Replace(last.SQL, "-- include functions\n", Functions, 1)
 	return steps
 }
 

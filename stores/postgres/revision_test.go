@@ -1,0 +1,115 @@
+package postgres_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
+	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
+)
+
+// Users keep these files, and their tools keep the checksums.
+func TestReleasedMigrationsNeverChange(t *testing.T) {
+	released := map[string]string{
+		"0001_orders_outbox.sql":            "3d0ccdd3e0ec1226",
+		"0002_orders_outbox_revision_1.sql": "b32ebfa878ecb1f9",
+		"0001_orders_inbox.sql":             "fa4aa10d1e11d406",
+	}
+	inbox, err := postgres.InboxMigrations(name, postgres.InboxConfig{})
+	testkit.Must(t, err)
+	for _, m := range append(exported(t, postgres.Config{}), inbox...) {
+		if sum := fmt.Sprintf("%.8x", sha256.Sum256([]byte(m.SQL))); sum != released[m.Name] {
+			t.Errorf("%s has the checksum %s, not %q; to change a function, see schema.Functions", m.Name, sum, released[m.Name])
+		}
+	}
+}
+
+// describeFunctions returns a property of each of the outbox's functions.
+func (o outbox) describeFunctions(property string) string {
+	return ask[string](o.t, o.db, "SELECT string_agg(concat("+property+"), E'\\n' ORDER BY proname) FROM pg_proc WHERE pronamespace = $1::text::regnamespace", o.cfg.Schema)
+}
+
+func TestMigrationsEndInTodaysFunctions(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	migrated := o.describeFunctions("pg_get_functiondef(oid)")
+	o.exec("DROP ROUTINE " + ask[string](t, o.db, "SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc WHERE pronamespace = $1::text::regnamespace", o.cfg.Schema))
+	run(t, o.db, (&schema.Names{Schema: o.cfg.Schema, Name: name}).Render(schema.Functions))
+	if today := o.describeFunctions("pg_get_functiondef(oid)"); today != migrated {
+		t.Errorf("the migrations make\n%s\nand today's text makes\n%s", migrated, today)
+	}
+}
+
+func TestRevision0WorksUntilItIsMigrated(t *testing.T) {
+	for how, migrate := range map[string]func(outbox){
+		"Migrate": func(o outbox) { create(o.t, o.db, o.cfg) },
+		"psql":    func(o outbox) { psql(o.t, testkit.PostgresURL(o.t), exported(o.t, o.cfg)[1].SQL) },
+	} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			owner := newRevision0(t)
+			relay := owner.as(manualGrants(t, "relay"), poolSize(1)) // its one session keeps its plans
+			relay.tour()
+			relay.press()
+			relay.expectFinding("revision", ferry.SeverityWarning, "revision 0")
+			testkit.WantError(t, postgres.Migrate(t.Context(), relay.db, name, relay.cfg), nil, "role that owns")
+
+			relay.add(relay.NoTx(), "open")
+			relay.expect("open")
+			writer := begin(t, owner.db)
+			owner.add(owner.Tx(writer), "late")
+			const identity = "oid, ' ', oid::regprocedure, ' ', proowner, ' ', proacl"
+			before := owner.describeFunctions(identity)
+			migrate(owner)
+			if after := owner.describeFunctions(identity); after != before {
+				t.Errorf("the functions' signatures, owners and grants went from\n%s\nto\n%s", before, after)
+			}
+
+			testkit.Must(t, writer.Commit(t.Context()))
+			relay.expectLate()
+			relay.tour()
+			relay.expectFinding("revision", ferry.SeverityOK, "revision 1")
+			relay.expectFinding("format", ferry.SeverityOK, "format 1")
+		})
+	}
+}
+
+func TestLaterRevisionIsUsedAndLeftAlone(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	inboxBeside(o)
+	o.exec(`UPDATE SCHEMA_.orders_meta SET revision = 7; ALTER FUNCTION SCHEMA_.orders_heads COST 77;
+		ALTER TABLE SCHEMA_.orders_inbox_format ADD revision int DEFAULT 7`)
+	later := o.describeFunctions("pg_get_functiondef(oid)")
+
+	o = create(t, o.db, o.cfg)
+	run(t, o.db, exported(t, o.cfg)[1].SQL)
+	if o.describeFunctions("pg_get_functiondef(oid)") != later {
+		t.Error("the later revision's functions were replaced")
+	}
+	o.tour()
+	o.expectFinding("revision", ferry.SeverityOK, "revision 7")
+	if ran, err := inboxBeside(o).Once(t.Context(), "a", doNothing); !ran || err != nil {
+		t.Errorf("the inbox ran: %t, %v", ran, err)
+	}
+}
+
+func TestRevisionMayFollowTypedMigrations(t *testing.T) {
+	t.Parallel()
+	o := newRevision0(t)
+	o.cfg.Migrations = typedFiles
+	files := exported(t, o.cfg)
+	for _, m := range []postgres.Migration{files[2], files[1], files[1]} {
+		testkit.Must(t, pgx.BeginFunc(t.Context(), o.db, func(tx pgx.Tx) error {
+			_, err := tx.Exec(t.Context(), m.SQL)
+			return err
+		}))
+	}
+	create(t, connect(t, testkit.PostgresURL(t), setting("default_transaction_read_only", "on")), o.cfg) // nothing is left to do
+	open(t, o.db, o.cfg).tour()
+}
