@@ -90,14 +90,3 @@ func (s *Store) insert(ctx context.Context, docs []bson.Raw) error {
 	_, err := s.events.InsertMany(ctx, docs)
 	return err
 }
-
-// transact runs fn in a transaction of its own, with the driver's retries.
-func transact(ctx context.Context, db *driver.Database, fn func(context.Context) error) error {
-	session, err := db.Client().StartSession()
-	if err != nil {
-		return err
-	}
-	defer session.EndSession(context.WithoutCancel(ctx))
-	_, err = session.WithTransaction(ctx, func(ctx context.Context) (any, error) { return nil, fn(ctx) }, transactionOptions())
-	return err
-}

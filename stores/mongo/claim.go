@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
+	"math"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
@@ -62,8 +64,14 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 // c.Add: steps 2 and 3 of [ferry.Claim].
 func (s *Store) settle(ctx context.Context, c ferry.Claim, doc *laneDoc) error {
 	if open := doc.positions(); c.Landed && len(open) > 0 {
-		if _, err := s.events.DeleteMany(ctx, atPositions(inQueue(c.Lane), open), options.DeleteMany().SetHint(queueIndex)); err != nil {
+		result, err := s.events.DeleteMany(ctx, atPositions(inQueue(c.Lane), open), options.DeleteMany().SetHint(queueIndex))
+		if err != nil {
 			return err
+		}
+		// Fewer do no harm: they are gone. One more has never been sent.
+		if result.DeletedCount > int64(len(open)) {
+			return fmt.Errorf("%d events have the %d positions of the open batch, as if two outboxes had been merged; give each event a pos of its own",
+				result.DeletedCount, len(open))
 		}
 	}
 	if len(c.Bury) > 0 {
@@ -86,12 +94,12 @@ func (s *Store) settle(ctx context.Context, c ferry.Claim, doc *laneDoc) error {
 // readBatch sets aside held rows and reads the next batch: steps 4 and 5 of
 // [ferry.Claim]. Held rows go first, so that their payloads are never fetched.
 func (s *Store) readBatch(ctx context.Context, c ferry.Claim, last *lastClaim) (claimed ferry.Claimed, err error) {
-	if last.doc.Holding && c.MaxRows > 0 {
-		if claimed.Held, err = s.setAsideHeld(ctx, c); err != nil {
+	limit := c.MaxRows
+	if last.doc.Holding && limit > 0 {
+		if claimed.Held, limit, err = s.setAsideHeld(ctx, c); err != nil {
 			return claimed, err
 		}
 	}
-	limit := c.MaxRows - claimed.Held
 	if limit <= 0 {
 		return claimed, nil
 	}
@@ -129,32 +137,59 @@ func findInOrder(limit int) *options.FindOptionsBuilder {
 }
 
 // setAsideHeld turns into letters those of the queue's first rows that must wait
-// behind an earlier letter of their group. It returns how many.
-func (s *Store) setAsideHeld(ctx context.Context, c ferry.Claim) (int, error) {
-	first, err := decodeAll[groupPosition](ctx, func() (*driver.Cursor, error) {
-		return s.events.Find(ctx, inQueue(c.Lane), findInOrder(c.MaxRows).SetBatchSize(int32(c.MaxRows)).SetProjection(bson.M{"group": 1, "pos": 1}))
-	})
-	if err != nil || len(first) == 0 {
-		return 0, err
-	}
-	rows, groups := make([]ferry.Row, len(first)), make([]int64, len(first))
-	for i, p := range first {
-		rows[i], groups[i] = ferry.Row{Pos: position(p.Pos), Group: p.Group}, p.Group
-	}
-	holds, err := s.firstHolds(ctx, c.Lane, groups)
-	if err != nil {
-		return 0, err
-	}
-	_, held := c.Pick(rows, holds)
-	if len(held) == 0 {
-		return 0, nil
+// behind an earlier letter of their group. It returns how many, and how many
+// others the batch may be taken from.
+func (s *Store) setAsideHeld(ctx context.Context, c ferry.Claim) (moved, free int, _ error) {
+	others, held, err := s.findHeld(ctx, c)
+	if err != nil || len(held) == 0 {
+		return 0, len(others), err
 	}
 	positions := make([]uint64, len(held))
 	for i, row := range held {
 		positions[i] = row.Pos
 	}
 	_, err = s.events.BulkWrite(ctx, []driver.WriteModel{setAside(c.Lane, positions, c.Hold)})
-	return len(held), err
+	return len(held), len(others), err
+}
+
+// firstPage is how many events to ask for while their size is unknown.
+const firstPage = 100
+
+var groupAndSize = bson.M{"group": 1, "pos": 1, "omitted": bson.M{"$add": bson.A{bytesOf("$key"), bytesOf("$value"), bytesOf("$headers")}}}
+
+// findHeld divides the queue's first rows by their groups and sizes alone. The
+// server must read a whole event to tell its size, so findHeld asks for growing
+// pages, and for no more once Pick has stopped.
+func (s *Store) findHeld(ctx context.Context, c ferry.Claim) (others, held []ferry.Row, _ error) {
+	cursor, err := s.events.Find(ctx, inQueue(c.Lane), findInOrder(c.MaxRows).SetBatchSize(firstPage).SetProjection(groupAndSize))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer cursor.Close(ctx)
+	c.MaxBytes = math.MaxInt // so that Pick leaves rows out only by stopping
+	var first []ferry.Row
+	var groups []int64 // of this page
+	holds := map[int64]uint64{}
+	for cursor.Next(ctx) {
+		event, err := decodeEvent(cursor.Current)
+		if err != nil {
+			return nil, nil, err
+		}
+		if first, groups = append(first, event.Row), append(groups, event.Group); cursor.RemainingBatchLength() > 0 {
+			continue
+		}
+		found, err := s.firstHolds(ctx, c.Lane, groups)
+		if err != nil {
+			return nil, nil, err
+		}
+		maps.Copy(holds, found)
+		if others, held = c.Pick(first, holds); len(others)+len(held) < len(first) {
+			break
+		}
+		groups = nil
+		cursor.SetBatchSize(int32(4 * len(first)))
+	}
+	return others, held, cursor.Err()
 }
 
 type groupPosition struct {

@@ -111,7 +111,7 @@ func TestIdleRelayWritesOnlyItsLease(t *testing.T) {
 	testkit.Eventually(t, "the relay polls", func() bool {
 		commands, names := log.take()
 		for i, name := range names {
-			if name == "distinct" {
+			if name == "aggregate" && commands[i].Lookup("aggregate").StringValue() == events {
 				polls++
 			} else if !slices.Contains([]string{"find", "aggregate", "getMore"}, name) && !strings.Contains(commands[i].String(), `"lease/`) {
 				t.Errorf("the idle relay sent %v", commands[i])

@@ -9,7 +9,6 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
@@ -24,13 +23,20 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 		return nil, wrapError("diagnose", s.meta.Name, err)
 	}
 	stored, err := readIdentity(ctx, s.state)
+	revision := storekit.Revision(stored.Revision, len(outboxSteps))
+	if err != nil {
+		revision = storekit.Unchecked(err)
+	}
 	return []ferry.Finding{
 		storekit.Named("format", storekit.Format(s.meta, format, stored.ID, err)),
+		storekit.Named("revision", revision),
 		storekit.Named("server", s.checkTopology(ctx, server)),
 		storekit.Named("durability", s.checkJournal(ctx)),
 		storekit.Named("write concern", s.checkWriteConcern(ctx)),
+		storekit.Named("collection", s.checkCollection(ctx, stored)),
 		storekit.Named("indexes", s.checkIndexes(ctx)),
 		storekit.Named("positions", s.checkPositions(ctx)),
+		storekit.Named("takeover", s.checkTakeover(ctx)),
 		storekit.Named("wake-ups", s.checkChanges(ctx)),
 		storekit.Named("clone", s.checkOrigin(ctx)),
 	}, nil
@@ -39,6 +45,10 @@ func (s *Store) Diagnose(ctx context.Context, _ ferry.Meta) ([]ferry.Finding, er
 func (s *Store) admin() *driver.Database { return s.state.Database().Client().Database("admin") }
 
 func (s *Store) checkTopology(ctx context.Context, server helloReply) ferry.Finding {
+	if !server.Primary {
+		return storekit.Problem("the client is tied to a member that is not the primary: its counts may be old, and no relay can work",
+			"name the replica set in the URL, and leave out directConnection")
+	}
 	if !server.sharded() {
 		detail := fmt.Sprintf("replica set %q; members with data: %d", server.SetName, len(server.Hosts))
 		if len(server.Arbiters) > 0 {
@@ -87,6 +97,40 @@ func (s *Store) checkWriteConcern(ctx context.Context) ferry.Finding {
 	return storekit.Passed("the default write concern is majority")
 }
 
+// checkCollection finds what keeps stored events from a relay.
+func (s *Store) checkCollection(ctx context.Context, stored identity) ferry.Finding {
+	if _, err := stored.locate(ctx, s.events); errors.Is(err, errMissing) || errors.Is(err, ferry.ErrInvalid) {
+		return storekit.Problem(err.Error(), "bring "+s.events.Name()+" back, or run ferry migrate")
+	}
+	spec, err := describe(ctx, s.events)
+	if err != nil {
+		return storekit.Unchecked(err)
+	}
+	if spec.Options.Lookup("expireAfterSeconds").IsNumber() {
+		return storekit.Problem(s.events.Name()+" has a TTL, which deletes events that were never delivered", `set its expireAfterSeconds to "off" with collMod`)
+	}
+	switch lane, found, err := s.laneBeyond(ctx); {
+	case err != nil:
+		return storekit.Unchecked(err)
+	case found:
+		return storekit.Problem(fmt.Sprintf("there are events in lane %d, which the outbox does not have, so no relay sends them", lane),
+			"restore "+s.state.Name()+" from the same backup as the events")
+	}
+	return storekit.Passed("the events are under their name, in the outbox's lanes, and do not expire")
+}
+
+// checkTakeover kills a session that nobody has.
+func (s *Store) checkTakeover(ctx context.Context) ferry.Finding {
+	unused, err := bson.Marshal(bson.M{"id": bson.Binary{Subtype: bson.TypeBinaryUUID, Data: make([]byte, 16)}})
+	if err == nil {
+		err = s.killSessions(ctx, []bson.Raw{unused})
+	}
+	if err != nil {
+		return storekit.Warning(err.Error(), "nothing is lost; for a quick takeover, give relays a server that has killSessions and a client without the strict Stable API")
+	}
+	return storekit.Passed("a relay can end the transaction of one that died in mid-claim")
+}
+
 func (s *Store) checkIndexes(ctx context.Context) ferry.Finding {
 	indexes, err := s.events.Indexes().ListSpecifications(ctx)
 	if err != nil {
@@ -105,27 +149,12 @@ func (s *Store) checkIndexes(ctx context.Context) ferry.Finding {
 	return storekit.Passed("Ferry's indexes are there, and no index has a TTL")
 }
 
-// checkPositions finds events that were restored to a cluster whose time is
-// behind theirs. New events would pass them.
 func (s *Store) checkPositions(ctx context.Context) ferry.Finding {
-	var highest uint64
-	last := options.FindOne().SetHint(queueIndex).SetSort(bson.M{"pos": -1}).SetProjection(bson.M{"pos": 1})
-	for lane := range s.meta.Lanes {
-		for _, filter := range []bson.M{inQueue(lane), inLetters(lane)} {
-			var p groupPosition
-			if err := s.events.FindOne(ctx, filter, last).Decode(&p); err != nil && !errors.Is(err, driver.ErrNoDocuments) {
-				return storekit.Unchecked(err)
-			}
-			highest = max(highest, position(p.Pos))
-		}
-	}
-	server, err := checkServer(ctx, s.events.Database())
-	if err != nil {
+	switch err := s.checkClock(ctx); {
+	case errors.Is(err, errAhead):
+		return storekit.Problem(err.Error(), "stop the writers and run ferry migrate --new-id")
+	case err != nil:
 		return storekit.Unchecked(err)
-	}
-	if t := int64(timestamp(highest).T); t > max(int64(server.OperationTime.T), server.LocalTime.Unix()) {
-		return storekit.Problem("some events have positions that the server's clock has yet to reach, so new events would pass them",
-			"correct the server's clock, or stop the writers until "+time.Unix(t+1, 0).UTC().Format(time.RFC3339))
 	}
 	return storekit.Passed("the server's clock is ahead of every event")
 }

@@ -107,6 +107,10 @@ func decodeMember(l *ferry.Letter, element bsoncore.Element) (ok bool) {
 		var ms int64
 		ms, ok = v.DateTimeOK()
 		l.Time = time.UnixMilli(ms).UTC()
+	case "omitted":
+		var omitted int64
+		omitted, ok = v.AsInt64OK()
+		l.Omitted = int(omitted)
 	case "holds":
 		l.Holds, ok = v.BooleanOK()
 	case "cause":
@@ -159,6 +163,15 @@ func inLetters(lane int) bson.M {
 func atPositions(filter bson.M, positions []uint64) bson.M {
 	filter["pos"] = bson.M{"$in": timestamps(positions)}
 	return filter
+}
+
+// anyState matches every event, in a way that lets the server use queueIndex.
+var anyState = bson.M{"$in": bson.A{statePending, stateDead, stateHeld}}
+
+// bytesOf is the expression for the length of a member. It is zero for null, and
+// for a damaged member, which decodeEvent reports when it meets it.
+func bytesOf(member string) bson.M {
+	return bson.M{"$cond": bson.A{bson.M{"$eq": bson.A{bson.M{"$type": member}, "binData"}}, bson.M{"$binarySize": member}, 0}}
 }
 
 var byPosition = bson.D{{Key: "pos", Value: 1}}

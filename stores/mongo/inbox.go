@@ -50,26 +50,33 @@ func MigrateInbox(ctx context.Context, db *driver.Database, name string, cfg Inb
 }
 
 func (in *Inbox) migrate(ctx context.Context) error {
-	if _, err := readIdentity(ctx, in.state); err != nil && !errors.Is(err, errMissing) {
+	stored, err := readIdentity(ctx, in.state)
+	if err != nil && !errors.Is(err, errMissing) {
 		return err
 	}
-	if err := createCollection(ctx, in.ids); err != nil {
+	if err := createData(ctx, in.ids, in.state, stored); err != nil {
 		return err
 	}
 	byAge := driver.IndexModel{Keys: bson.D{{Key: "at", Value: 1}}, Options: options.Index().SetName(ageIndex)}
-	if _, err := in.ids.Indexes().CreateOne(ctx, byAge); err != nil {
-		return fmt.Errorf("create indexes: %w", err)
+	if err := createIndexes(ctx, in.ids, []driver.IndexModel{byAge}); err != nil {
+		return err
 	}
-	_, err := createIdentity(ctx, in.state, identity{Format: format})
-	return err
+	if stored, err = createIdentity(ctx, in.state, identity{Format: format}); err != nil {
+		return err
+	}
+	return upgrade(ctx, in.ids, in.state, stored, inboxSteps)
 }
 
 // OpenInbox is [Open] for an inbox.
 func OpenInbox(ctx context.Context, db *driver.Database, name string, cfg InboxConfig) (*Inbox, error) {
 	ctx = withoutSession(ctx)
 	in, err := newInbox(ctx, db, name)
+	var stored identity
 	if err == nil {
-		_, err = readIdentity(ctx, in.state)
+		stored, err = readIdentity(ctx, in.state)
+	}
+	if err == nil {
+		err = stored.checkData(ctx, in.ids)
 	}
 	if err != nil {
 		return nil, wrapError("open inbox", name, err)

@@ -22,7 +22,8 @@ func fromNow(d time.Duration) bson.M {
 var isExpired = bson.M{"$eq": bson.A{true, bson.M{"$and": bson.A{"$expires", bson.M{"$lte": bson.A{"$expires", "$$NOW"}}}}}}
 
 // Lease implements [ferry.Store]. It fails once the stored outbox is no longer
-// the one that was opened.
+// the one that was opened. It gives no lease while events have positions that the
+// server's clock has yet to reach; see [ResetID].
 func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
 	live, err := s.lease(withoutSession(ctx), l)
 	return live, wrapError("lease", s.meta.Name, err)
@@ -37,6 +38,11 @@ func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error)
 	}
 	if err := storekit.CheckID(s.meta, stored.ID); err != nil {
 		return nil, err
+	}
+	if l.Relay != "" && l.TTL > 0 {
+		if err := s.checkClockOnce(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.saveLease(ctx, l); err != nil {
 		return nil, err

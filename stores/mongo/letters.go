@@ -3,6 +3,7 @@ package mongo
 import (
 	"bytes"
 	"context"
+	"math"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
@@ -25,6 +26,19 @@ func setAside(lane int, positions []uint64, cause ferry.Cause) driver.WriteModel
 	return driver.NewUpdateManyModel().SetFilter(atPositions(inQueue(lane), positions)).SetUpdate(bson.M{"$set": set}).SetHint(queueIndex)
 }
 
+// briefKeyBytes is the longest key that a brief letter has.
+const briefKeyBytes = 256
+
+var (
+	hasLongKey = bson.M{"$gt": bson.A{bytesOf("$key"), briefKeyBytes}}
+
+	briefLetter = bson.M{
+		"pos": 1, "lane": 1, "group": 1, "id": 1, "type": 1, "topic": 1, "time": 1, "holds": 1, "cause": 1,
+		"key":     bson.M{"$cond": bson.A{hasLongKey, nil, "$key"}},
+		"omitted": bson.M{"$add": bson.A{bson.M{"$cond": bson.A{hasLongKey, bytesOf("$key"), 0}}, bytesOf("$value"), bytesOf("$headers")}},
+	}
+)
+
 // Letters implements [ferry.Store].
 func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {
 	letters, err := s.letters(withoutSession(ctx), q)
@@ -37,11 +51,11 @@ func (s *Store) letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 	}
 	filter := inLetters(q.Lane)
 	filter["pos"] = bson.M{"$gt": timestamp(q.After)}
-	without := bson.M{"fields": 0}
+	projection := bson.M{"fields": 0}
 	if q.Brief {
-		without = bson.M{"fields": 0, "key": 0, "value": 0, "headers": 0}
+		projection = briefLetter
 	}
-	cursor, err := s.events.Find(ctx, filter, findInOrder(q.Limit).SetBatchSize(int32(q.Limit)).SetProjection(without))
+	cursor, err := s.events.Find(ctx, filter, findInOrder(q.Limit).SetBatchSize(int32(min(q.Limit, math.MaxInt32))).SetProjection(projection))
 	if err != nil {
 		return nil, err
 	}

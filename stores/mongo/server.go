@@ -20,6 +20,7 @@ type helloReply struct {
 	SetName       string         `bson:"setName"`
 	Hosts         []string       `bson:"hosts"`
 	Arbiters      []string       `bson:"arbiters"`
+	Primary       bool           `bson:"isWritablePrimary"`
 	Msg           string         `bson:"msg"`
 	WireVersion   int            `bson:"maxWireVersion"`
 	LocalTime     time.Time      `bson:"localTime"`

@@ -72,6 +72,9 @@ func TestOnAPrivateServer(t *testing.T) {
 	on("InterruptedClaimGoesOn", testInterruptedClaim)
 	on("ClaimsGoOnAfterACommitTimesOut", testSlowCommit)
 	on("WorkDoesNotGrowWithTheBacklog", testBoundedWork)
+	on("RedriveIsLinear", testLinearRedrive)
+	on("WriteConcernErrorIsAFailure", testWriteConcernError)
+	on("StalledCommitEndsWithItsContext", testStalledCommit)
 	on("DiagnoseFindsRiskySettings", testRiskySettings)
 }
 

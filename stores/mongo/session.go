@@ -100,7 +100,14 @@ func (s *Store) killOtherSessions(ctx context.Context, lane int, own *laneSessio
 	for i, l := range registrations {
 		sessions[i] = l.Session
 	}
-	return s.admin().RunCommand(ctx, bson.D{{Key: "killSessions", Value: sessions}}).Err()
+	return s.killSessions(ctx, sessions)
+}
+
+func (s *Store) killSessions(ctx context.Context, sessions []bson.Raw) error {
+	if err := s.admin().RunCommand(ctx, bson.D{{Key: "killSessions", Value: sessions}}).Err(); err != nil {
+		return fmt.Errorf("killSessions failed, so a lane whose relay dies in mid-claim waits for transactionLifetimeLimitSeconds: %w", err)
+	}
+	return nil
 }
 
 // transactOnLane runs fn in a transaction, and retries if the transaction
@@ -153,7 +160,7 @@ func (ls *laneSession) attempt(ctx context.Context, fn func(context.Context) err
 	if err := ls.StartTransaction(transactionOptions()); err != nil {
 		return false, err
 	}
-	defer ls.abort(ctx)
+	defer abort(ctx, ls.Session)
 	if err := fn(driver.NewSessionContext(ctx, ls.Session)); err != nil {
 		return errors.Is(err, errOutdated) || isTransient(err) || wasKilled(err), err
 	}
@@ -171,24 +178,4 @@ func (ls *laneSession) attempt(ctx context.Context, fn func(context.Context) err
 // runs. The server does not always label them as transient.
 func wasKilled(err error) bool {
 	return hasCode(err, codeInterrupted) || hasCode(err, codeNoSuchTransaction)
-}
-
-// withGracePeriod returns a context that ends gracePeriod after ctx. If a
-// transaction's first or last command is cancelled, the driver cannot abort the
-// transaction, and it keeps its locks.
-func withGracePeriod(ctx context.Context) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(gracePeriod, cancel) })
-	return longer, func() {
-		stop()
-		cancel()
-	}
-}
-
-func (ls *laneSession) abort(ctx context.Context) {
-	if ls.TransactionRunning() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
-		defer cancel()
-		_ = ls.AbortTransaction(ctx) // if it fails, the session's next transaction or a kill does the same
-	}
 }

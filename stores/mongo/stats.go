@@ -16,16 +16,29 @@ import (
 
 // Ready implements [ferry.Store]. It reads one index entry a lane.
 func (s *Store) Ready(ctx context.Context) ([]int, error) {
-	var lanes []int
-	result := s.events.Distinct(withoutSession(ctx), "lane", bson.M{"state": statePending})
-	if err := result.Err(); err != nil {
+	lanes, err := s.lanesOf(withoutSession(ctx), bson.M{"state": statePending})
+	if err != nil {
 		return nil, wrapError("poll", s.meta.Name, err)
 	}
-	if err := result.Decode(&lanes); err != nil {
-		return nil, wrapError("poll", s.meta.Name, err)
+	return slices.DeleteFunc(lanes, func(lane int) bool { return storekit.CheckLane(s.meta, lane) != nil }), nil
+}
+
+// lanesOf returns the lanes that have matching events, in order. The command
+// distinct is not in the Stable API, and this gets the same plan.
+func (s *Store) lanesOf(ctx context.Context, filter bson.M) ([]int, error) {
+	type group struct {
+		Lane int `bson:"_id"`
+	}
+	groups, err := decodeAll[group](ctx, func() (*driver.Cursor, error) {
+		return s.events.Aggregate(ctx, bson.A{bson.M{"$match": filter}, bson.M{"$group": bson.M{"_id": "$lane"}}},
+			options.Aggregate().SetBatchSize(int32(s.meta.Lanes)+1))
+	})
+	lanes := make([]int, len(groups))
+	for i, g := range groups {
+		lanes[i] = g.Lane
 	}
 	slices.Sort(lanes)
-	return slices.DeleteFunc(lanes, func(lane int) bool { return storekit.CheckLane(s.meta, lane) != nil }), nil
+	return lanes, err
 }
 
 // Stats implements [ferry.Store]. It reads an index entry for every event.

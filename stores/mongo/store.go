@@ -43,30 +43,36 @@ type Store struct {
 	signal wake.Signal
 
 	largeBatches atomic.Int64 // how many claims returned busyEvents rows or more
+	clockChecked atomic.Bool
 }
 
 // Open returns the outbox that [Migrate] made. The caller keeps db's client
 // connected for as long as the Store is in use.
 //
 // The error matches [ferry.ErrNotMigrated] or [ferry.ErrNewerFormat] if the
-// outbox is missing or of another format.
+// outbox is missing or of another format. Any revision will do.
 func Open(ctx context.Context, db *driver.Database, name string, cfg Config) (*Store, error) {
 	ctx = withoutSession(ctx)
 	s, err := newStore(ctx, db, name, cfg)
 	if err != nil {
 		return nil, wrapError("open", name, err)
 	}
-	stored, err := readIdentity(ctx, s.state)
+	stored, err := s.readOutbox(ctx)
 	if err == nil {
 		err = storekit.CheckLanes(stored.Lanes, cfg.Lanes)
+	}
+	if err == nil {
+		err = stored.checkData(ctx, s.events)
 	}
 	if err != nil {
 		return nil, wrapError("open", name, err)
 	}
-	s.meta.ID, s.meta.Lanes = stored.ID, stored.Lanes
-	s.lanes = make([]laneCache, stored.Lanes)
+	s.meta.ID = stored.ID
+	s.setLanes(stored.Lanes)
 	return s, nil
 }
+
+func (s *Store) setLanes(n int) { s.meta.Lanes, s.lanes = n, make([]laneCache, n) }
 
 // newStore checks the arguments and the server. The result has the identity
 // that a new outbox would get.
@@ -119,10 +125,14 @@ func wrapError(op, name string, err error) error { return storekit.WrapError("mo
 
 // The server's error codes.
 const (
+	codeUnauthorized      = 13
+	codeIndexNotFound     = 27
 	codeNamespaceExists   = 48
+	codeMaxTimeExpired    = 50
 	codeWriteConflict     = 112
 	codeNoSuchTransaction = 251
 	codeInterrupted       = 11601
+	codeIndexBuildRunning = 12587
 )
 
 func hasCode(err error, code int) bool {
@@ -130,7 +140,9 @@ func hasCode(err error, code int) bool {
 	return ok && server.HasErrorCode(code)
 }
 
-func isTransient(err error) bool {
+func isTransient(err error) bool { return hasLabel(err, "TransientTransactionError") }
+
+func hasLabel(err error, label string) bool {
 	labeled, ok := errors.AsType[driver.LabeledError](err)
-	return ok && labeled.HasErrorLabel("TransientTransactionError")
+	return ok && labeled.HasErrorLabel(label)
 }
