@@ -23,6 +23,8 @@ import (
 type KafkaConfig struct {
 	// Protocol is the transaction protocol, 1 or 2. Zero means 2.
 	Protocol int
+	// Version is a release of Kafka from 4.0.0 on. Empty means the usual one.
+	Version string
 	// Nodes is the number of brokers, each also a controller. Zero means 1.
 	// From three up, topics have three replicas and need two in sync.
 	Nodes int
@@ -50,7 +52,7 @@ func (k *Kafka) Brokers() []string { return Addrs(k.Nodes) }
 // Kafka starts a cluster in KRaft mode.
 func (s Site) Kafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 	cfg.Nodes, cfg.Protocol = cmp.Or(cfg.Nodes, 1), cmp.Or(cfg.Protocol, 2)
-	jvm, err := kafkaJVM(ctx)
+	jvm, err := kafkaJVM(ctx, cmp.Or(cfg.Version, kafkaVersion))
 	if err != nil {
 		return nil, err
 	}
@@ -105,8 +107,8 @@ func (s Site) Kafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 var quickJVM = []string{"-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
 
 // kafkaJVM returns the start of a command line that runs one of Kafka's classes.
-func kafkaJVM(ctx context.Context) ([]string, error) {
-	return Java(ctx, "kafka-"+kafkaVersion, "org.apache.kafka:kafka_2.13:"+kafkaVersion)
+func kafkaJVM(ctx context.Context, version string) ([]string, error) {
+	return Java(ctx, "kafka-"+version, "org.apache.kafka:kafka_2.13:"+version)
 }
 
 func (cfg KafkaConfig) properties(node int, addr string, controllers []string) []string {
