@@ -74,3 +74,24 @@ func TestBrokerMayCreateAnOutputTopic(t *testing.T) {
 	r.awaitCommit(0, 1)
 	r.equal("emitted", r.values("made-on-demand"), []string{"1"})
 }
+
+func TestRunsOnAManagedBroker(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]kfake.Fault{
+		"only the cleanup policy may be set": {Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.PolicyViolation, Count: -1, When: func(req kmsg.Request) bool {
+			return len(req.(*kmsg.CreateTopicsRequest).Topics[0].Configs) > 1
+		}},
+		"settings cannot be read": {Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.InvalidRequest, Count: -1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fake := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "out"))
+			t.Cleanup(fake.Close)
+			r, refusals := newRig(t, fake.ListenAddrs(), 1), fake.Fault(fault)
+			r.write(0, "1")
+			r.start(concat(emitTo("out")), Config{FlushCount: 1})
+			r.awaitCommit(0, 1)
+			r.equal("emitted", r.values("out"), []string{"1"})
+			r.equal("refused", refusals.Hits() > 0, true)
+		})
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -35,13 +34,10 @@ func (f *Flow) prepareTopics(ctx context.Context) error {
 		return err
 	}
 	if _, err := describe(ctx, client, f.cfg.SnapshotTopic); errors.Is(err, member.ErrNoTopic) {
-		_, err := kafka.EnsureTopic(ctx, f.cluster, f.cfg.SnapshotTopic, kafka.TopicConfig{
-			Partitions: input.Partitions,
-			Settings: map[string]string{
-				"cleanup.policy": "compact",
-				// Recovery reads all of the newest segment, which is never compacted.
-				"segment.bytes": strconv.Itoa(64 << 20),
-			},
+		// Recovery reads all of the newest segment.
+		err := kafkax.CreateCompacted(64<<20, func(settings map[string]string) error {
+			_, err := kafka.EnsureTopic(ctx, f.cluster, f.cfg.SnapshotTopic, kafka.TopicConfig{Partitions: input.Partitions, Settings: settings})
+			return err
 		})
 		if errors.Is(err, ferry.ErrFatal) {
 			return final(err)
@@ -65,19 +61,21 @@ func (f *Flow) checkTopics(ctx context.Context, client *kgo.Client) (member.Topi
 	if err == nil {
 		err = snapshots.Unavailable // if it is missing, that is not final: this broker may not know a new topic yet
 	}
-	if err == nil && snapshots.Settings == nil {
-		err = fmt.Errorf("the right DescribeConfigs on it is missing: %w", kerr.TopicAuthorizationFailed)
+	if err == nil && errors.Is(snapshots.NoSettings, kafkax.ErrMayNotDescribe) {
+		err = fmt.Errorf("%w: %w", snapshots.NoSettings, kerr.TopicAuthorizationFailed)
 	}
 	if err != nil {
 		return input, kafkaError(fmt.Sprintf("snapshot topic %q", name), err)
 	}
-	switch policy := snapshots.Settings["cleanup.policy"]; {
-	case policy != "compact":
+	switch policy := snapshots.Settings[kafkax.PolicySetting]; {
+	case policy != "compact" && policy != "":
 		return input, final(fmt.Errorf("%w snapshot topic %q: its cleanup.policy is %q, which lets state expire; set it to \"compact\" alone",
 			ferry.ErrInvalid, name, policy))
 	case len(snapshots.Partitions) != input.Partitions:
 		return input, final(fmt.Errorf("%w snapshot topic %q: it has %d partitions and the input has %d; %s",
 			ferry.ErrInvalid, name, len(snapshots.Partitions), input.Partitions, startAfresh))
+	case policy == "":
+		f.log.Warn("the snapshot topic's cleanup.policy is unknown; make sure that it is compacted only", "topic", name)
 	}
 	return input, nil
 }

@@ -2,10 +2,12 @@ package kafka
 
 import (
 	"context"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
 // base is what a Publisher and a Sender have in common: their settings, and one
@@ -16,6 +18,9 @@ type base struct {
 	hooks   hookq.Set[Hooks]
 	admin   *kgo.Client
 	topics  *topicCache
+
+	mu     sync.Mutex
+	closed map[string]txn.Identity // by transactional id; see [conn.noteClosed]
 }
 
 func newBase(cluster Cluster, cfg Config) (*base, error) {
@@ -30,7 +35,10 @@ func newBase(cluster Cluster, cfg Config) (*base, error) {
 	if err != nil {
 		return nil, fail("make a client", err)
 	}
-	return &base{cluster, cfg, hookq.NewSet(cfg.Hooks, cfg.Logger), admin, newTopicCache(admin)}, nil
+	return &base{
+		cluster: cluster, cfg: cfg, hooks: hookq.NewSet(cfg.Hooks, cfg.Logger), admin: admin,
+		topics: newTopicCache(admin, cfg), closed: map[string]txn.Identity{},
+	}, nil
 }
 
 // ping uses a new client, which tries the seeds in a new order.

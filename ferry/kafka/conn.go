@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
@@ -23,8 +24,11 @@ import (
 type conn struct {
 	*base
 	*producer.Producer
-	info   ProducerInfo
-	closed sync.Once
+	info    ProducerInfo
+	closing sync.Once
+
+	first           txn.Identity // at the start
+	commitUnsettled bool         // a commit was sent, and the identity has not followed it
 }
 
 // connOptions describe a producer. Without an id it is not transactional.
@@ -35,6 +39,9 @@ type connOptions struct {
 	// resume, if set, is an earlier identity of this producer. The connect
 	// then fails as fenced if another has had the id since.
 	resume *txn.Identity
+
+	// impatient makes the connect fail with errUnfinished, instead of waiting.
+	impatient bool
 }
 
 func (b *base) connect(ctx context.Context, o connOptions) (*conn, error) {
@@ -77,9 +84,15 @@ func (c *conn) start(ctx context.Context, o connOptions) (err error) {
 			return err
 		}
 	}
-	if err := c.Start(ctx); err != nil {
-		return fmt.Errorf("%w: %w", errInitialising, err)
+	if start := time.Now(); o.impatient {
+		var stop func()
+		ctx, stop = watch(ctx, func(ctx context.Context) error { return c.unfinished(ctx, o.id, start) })
+		defer stop()
 	}
+	if err := c.Start(ctx); err != nil {
+		return fmt.Errorf("%w: %w", errInitialising, cause(ctx, err))
+	}
+	c.first = c.Identity()
 	return nil
 }
 
@@ -94,6 +107,9 @@ func (c *conn) checkStillOwner(ctx context.Context, old txn.Identity) error {
 	described, err := kadm.NewClient(c.Client()).DescribeTransactions(ctx, id)
 	now := described[id]
 	if err = cmp.Or(err, now.Err); errors.Is(err, kerr.TransactionalIDNotFound) {
+		return nil
+	} else if kafkax.Unanswerable(ctx, c.Client(), kmsg.DescribeTransactions, err) {
+		c.cfg.Logger.Warn("it is unknown whether another producer has taken the transactional id; taking it", "id", id, "error", err)
 		return nil
 	} else if err != nil {
 		return err
@@ -112,7 +128,7 @@ func (c *conn) checkStillOwner(ctx context.Context, old txn.Identity) error {
 }
 
 func (c *conn) close() {
-	c.closed.Do(func() {
+	c.closing.Do(func() {
 		c.Close()
 		hookq.Call(c.hooks, onDisconnect, c.info)
 	})
@@ -135,7 +151,8 @@ func (c *conn) transact(ctx context.Context, records []*kgo.Record, events int) 
 	defer cancel()
 	outcome, err := c.Transact(ctx, records, nil)
 	if err != nil {
-		failure = failID("send", c.info.TransactionalID, err)
+		failure = failID("send", c.info.TransactionalID, cause(ctx, err))
+		c.commitUnsettled = outcome == txn.Unknown || errors.Is(err, txn.ErrEndedTwice)
 	}
 	switch outcome {
 	case txn.Committed:

@@ -36,7 +36,9 @@ func (p *Publisher) Diagnose(ctx context.Context, outbox ferry.Meta) ([]ferry.Fi
 		}
 		if d.check("topic "+topic, err, ferry.SeverityProblem, "it exists and may be written", "create the topic, and grant Write and DescribeConfigs on it") {
 			d.replicas(info)
-			d.sizeLimit("topic "+topic, info.Limit)
+			if info.NoSettings == nil && d.known("size limit", "topic "+topic, info.Settings, kafkax.LimitSetting) {
+				d.sizeLimit("topic "+topic, info.Limit)
+			}
 		}
 	}
 	return d.findings, nil
@@ -44,6 +46,7 @@ func (p *Publisher) Diagnose(ctx context.Context, outbox ferry.Meta) ([]ferry.Fi
 
 type diagnosis struct {
 	*base
+	defaults map[string]string // a broker's settings
 	findings []ferry.Finding
 }
 
@@ -72,10 +75,11 @@ func (d *diagnosis) acks() {
 
 func (d *diagnosis) brokers(ctx context.Context) {
 	settings, err := d.brokerSettings(ctx)
-	if err = cmp.Or(err, fault(settings == nil, "the brokers' defaults may not be read")); err != nil {
+	if err != nil {
 		d.check("broker settings", err, ferry.SeverityWarning, "", "grant DescribeConfigs on the cluster, or name the topics to check")
 		return
 	}
+	d.defaults = settings
 	d.election("the brokers' default", settings)
 	d.minInSync("the brokers' default", settings)
 	if limit, err := strconv.Atoi(settings["message.max.bytes"]); err == nil {
@@ -83,18 +87,29 @@ func (d *diagnosis) brokers(ctx context.Context) {
 	}
 }
 
+// known warns if a setting is unknown, and reports whether it is known.
+func (d *diagnosis) known(name, subject string, settings map[string]string, setting string) bool {
+	return settings[setting] != "" ||
+		d.check(name, fmt.Errorf("%s: %s is unknown", subject, setting), ferry.SeverityWarning, "", "look it up in your provider's console or manual")
+}
+
 func (d *diagnosis) election(subject string, settings map[string]string) {
 	const setting = "unclean.leader.election.enable"
+	if !d.known("unclean election", subject, settings, setting) {
+		return
+	}
 	d.check("unclean election", fault(settings[setting] == "true", subject+": a replica that lacks acknowledged records may become leader"),
 		ferry.SeverityProblem, subject+": it is off", "set "+setting+"=false")
 }
 
-func (d *diagnosis) minInSync(subject string, settings map[string]string) int {
+func (d *diagnosis) minInSync(subject string, settings map[string]string) {
+	if !d.known("in-sync replicas", subject, settings, "min.insync.replicas") {
+		return
+	}
 	least, _ := strconv.Atoi(settings["min.insync.replicas"])
 	detail := fmt.Sprintf("%s: min.insync.replicas is %d", subject, least)
 	d.check("in-sync replicas", fault(least < 2, detail+", so the loss of one broker can lose acknowledged records"),
 		ferry.SeverityWarning, detail, "in production, use 3 replicas and min.insync.replicas=2")
-	return least
 }
 
 func (d *diagnosis) sizeLimit(subject string, limit int) {
@@ -105,19 +120,16 @@ func (d *diagnosis) sizeLimit(subject string, limit int) {
 
 func (d *diagnosis) replicas(info *kafkax.Topic) {
 	subject := "topic " + info.Name
-	if info.Settings == nil {
-		d.check(subject, errors.New("its settings may not be read, so its size limit is assumed"), ferry.SeverityWarning, "", "grant DescribeConfigs on it")
+	if sick := info.Sicknesses(true); len(sick) > 0 {
+		d.check("in-sync replicas", fmt.Errorf("%s: %w", subject, sick[0]), ferry.SeverityProblem, "", "bring its brokers back")
+	}
+	if info.NoSettings != nil {
+		d.check(subject, fmt.Errorf("its replication is unknown, and its size limit is assumed: %w", info.NoSettings), ferry.SeverityWarning, "",
+			"grant DescribeConfigs on it, or look its settings up in your provider's console")
 		return
 	}
 	d.election(subject, info.Settings)
-	least := d.minInSync(subject, info.Settings)
-	for _, p := range info.Partitions {
-		if p.Leader < 0 || len(p.ISR) < min(least, len(p.Replicas)) {
-			d.check("in-sync replicas", fmt.Errorf("%s: partition %d has %d of its %d replicas in sync, and cannot be written", subject, p.Partition, len(p.ISR), len(p.Replicas)),
-				ferry.SeverityProblem, "", "bring its brokers back")
-			return
-		}
-	}
+	d.minInSync(subject, info.Settings)
 }
 
 func (d *diagnosis) protocol(ctx context.Context) {
@@ -137,14 +149,22 @@ func (d *diagnosis) transactions(ctx context.Context, outbox ferry.Meta) {
 
 	passed := name + " is compacted and has a partition for each lane"
 	if err == nil && errors.Is(info.Unavailable, kerr.UnknownTopicOrPartition) {
-		passed, err = name+" is missing, and a transactional relay may create it", createTopic(ctx, d.admin, name, receiptsSpec(outbox), true)
+		passed = name + " is missing, and a transactional relay may create it"
+		err = kafkax.CreateCompacted(receiptsSegmentBytes, func(settings map[string]string) error {
+			return createTopic(ctx, d.admin, name, TopicConfig{Partitions: outbox.Lanes, Settings: settings}, true)
+		})
 	} else if err == nil {
 		err = checkReceipts(info, outbox)
 	}
 	remedy := fmt.Sprintf("give it cleanup.policy=compact and at least %d partitions, and grant Read, Write and DescribeConfigs on it", outbox.Lanes)
-	if d.check("receipts topic", err, severity, passed, remedy) && exists {
+	if err == nil && exists {
+		d.check("receipts topic", policyUnknown(info), ferry.SeverityWarning, passed, "see in your provider's console that it is \"compact\" alone")
 		d.replicas(info)
+	} else {
+		d.check("receipts topic", err, severity, passed, remedy)
 	}
 	d.check("transactional ids", d.checkIDs(ctx, outbox), severity, "each lane's id may be written", "grant Write on the prefix of the ids")
-	d.check("transaction timeout", d.checkTimeout(ctx), severity, fmt.Sprintf("no broker setting is known to forbid %v", d.cfg.TransactionTimeout), "shorten the timeout")
+	if d.known("transaction timeout", "the brokers' default", d.defaults, maxTimeoutSetting) {
+		d.check("transaction timeout", d.checkTimeout(d.defaults), severity, fmt.Sprintf("the brokers allow %v", d.cfg.TransactionTimeout), "shorten the timeout")
+	}
 }

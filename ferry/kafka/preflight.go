@@ -21,20 +21,32 @@ func (b *base) receiptsTopic(outbox ferry.Meta) string {
 	return cmp.Or(b.cfg.ReceiptsTopic, "ferry-receipts-"+outbox.ID)
 }
 
-func receiptsSpec(outbox ferry.Meta) TopicConfig {
-	return TopicConfig{Partitions: outbox.Lanes, Settings: map[string]string{
-		"cleanup.policy": "compact",
-		"segment.bytes":  strconv.Itoa(16 << 20), // the newest segment is never compacted
-	}}
-}
+const receiptsSegmentBytes = 16 << 20
 
 // ensureReceipts creates the receipts topic if it is missing, and checks it.
 func (b *base) ensureReceipts(ctx context.Context, outbox ferry.Meta) error {
-	info, _, err := ensureTopic(ctx, b.admin, b.receiptsTopic(outbox), receiptsSpec(outbox))
+	var info *kafkax.Topic
+	err := kafkax.CreateCompacted(receiptsSegmentBytes, func(settings map[string]string) (err error) {
+		info, _, err = ensureTopic(ctx, b.admin, b.receiptsTopic(outbox), TopicConfig{Partitions: outbox.Lanes, Settings: settings})
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	return checkReceipts(info, outbox)
+	if err := checkReceipts(info, outbox); err != nil {
+		return err
+	}
+	if err := policyUnknown(info); err != nil {
+		b.cfg.Logger.Warn("make sure that the receipts topic is compacted only", "error", err)
+	}
+	return nil
+}
+
+func policyUnknown(info *kafkax.Topic) error {
+	if info.Settings[kafkax.PolicySetting] != "" {
+		return nil
+	}
+	return fmt.Errorf("the %s of topic %q is unknown: %w", kafkax.PolicySetting, info.Name, whyUnknown(info))
 }
 
 // recheckReceipts notices a receipts topic that has changed since the start.
@@ -52,14 +64,14 @@ func (b *base) recheckReceipts(ctx context.Context, outbox ferry.Meta) error {
 
 func checkReceipts(info *kafkax.Topic, outbox ferry.Meta) error {
 	var fault error
-	switch policy := info.Settings["cleanup.policy"]; {
+	switch policy := info.Settings[kafkax.PolicySetting]; {
 	case info.Unavailable != nil:
 		fault = errors.Unwrap(info.Unavailable)
 	case !info.May(kmsg.ACLOperationRead):
 		fault = errors.New("the right Read on it is missing")
-	case info.Settings == nil:
-		fault = errors.New("the right DescribeConfigs on it is missing")
-	case policy != "compact":
+	case errors.Is(info.NoSettings, kafkax.ErrMayNotDescribe):
+		fault = info.NoSettings
+	case policy != "compact" && policy != "":
 		fault = fmt.Errorf("its cleanup.policy is %q, which lets receipts expire; set it to \"compact\" alone", policy)
 	case len(info.Partitions) < outbox.Lanes:
 		fault = fmt.Errorf("it has %d partitions, and needs one for each of the outbox's %d lanes", len(info.Partitions), outbox.Lanes)
@@ -93,36 +105,31 @@ func (b *base) checkIDs(ctx context.Context, outbox ferry.Meta) error {
 	return nil
 }
 
-// checkTimeout compares the transaction timeout with the broker's maximum. If
-// that may not be read, the first connect makes the same complaint.
-func (b *base) checkTimeout(ctx context.Context) error {
-	const setting = "transaction.max.timeout.ms"
-	settings, err := b.brokerSettings(ctx)
-	if err != nil {
-		return err
-	}
-	if most, err := strconv.ParseInt(settings[setting], 10, 64); err == nil && b.cfg.TransactionTimeout.Milliseconds() > most {
+const maxTimeoutSetting = "transaction.max.timeout.ms"
+
+// checkTimeout compares the transaction timeout with the maximum in a broker's
+// settings. If that is unknown, the first connect makes the same complaint.
+func (b *base) checkTimeout(settings map[string]string) error {
+	if most, err := strconv.ParseInt(settings[maxTimeoutSetting], 10, 64); err == nil && b.cfg.TransactionTimeout.Milliseconds() > most {
 		return &Error{Kind: ferry.ErrFatal, Op: "check the transaction timeout", Err: fmt.Errorf(
-			"%v is above the broker's %s, %v: %w", b.cfg.TransactionTimeout, setting, time.Duration(most)*time.Millisecond, kerr.InvalidTransactionTimeout)}
+			"%v is above the broker's %s, %v: %w", b.cfg.TransactionTimeout, maxTimeoutSetting, time.Duration(most)*time.Millisecond, kerr.InvalidTransactionTimeout)}
 	}
 	return nil
 }
 
-// brokerSettings returns one broker's configuration, or nil without the right.
-func (b *base) brokerSettings(ctx context.Context) (map[string]string, error) {
+// brokerSettings returns one broker's configuration, or why it is unknown.
+func (b *base) brokerSettings(ctx context.Context) (settings map[string]string, unknown error) {
 	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
 	admin := kadm.NewClient(b.admin)
 	brokers, err := admin.ListBrokers(ctx)
-	err = cmp.Or(err, ctx.Err())
 	for _, broker := range brokers {
-		var settings map[string]string
 		if settings, err = kafkax.Settings(admin.DescribeBrokerConfigs(ctx, broker.NodeID)); err == nil {
-			return settings, nil
+			break
 		}
 	}
 	if err != nil {
-		return nil, fail("read a broker's settings", err)
+		return nil, fmt.Errorf("the brokers' settings are unknown: %w", err)
 	}
-	return nil, nil
+	return settings, nil
 }

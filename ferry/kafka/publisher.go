@@ -1,9 +1,14 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
@@ -41,40 +46,57 @@ func (p *Publisher) Prepare(ctx context.Context, outbox ferry.Meta) error {
 	if err := b.checkIDs(ctx, outbox); err != nil {
 		return err
 	}
-	if err := b.checkTimeout(ctx); err != nil {
+	settings, unknown := b.brokerSettings(ctx)
+	if unknown != nil {
+		b.cfg.Logger.Info("the transaction timeout is not checked", "error", unknown)
+	}
+	if err := b.checkTimeout(settings); err != nil {
 		return err
 	}
 	return b.ensureReceipts(ctx, outbox)
 }
 
-// Writable implements [ferry.Publisher].
+// Writable implements [ferry.Publisher]. A topic is also unavailable while one
+// of its partitions has no leader, or too few replicas in sync.
 func (p *Publisher) Writable(ctx context.Context, topic string) error {
-	info, err := p.base.topics.refresh(ctx, topic)
+	b := p.base
+	info, err := b.topics.refresh(ctx, topic)
 	if err != nil {
 		return err
 	}
-	return info.Unavailable
+	b.renewRefusals(ctx, topic)
+	_, sick := b.topics.sickness(topic, anyPartition)
+	return cmp.Or(info.Unavailable, sick)
 }
 
 // Open implements [ferry.Publisher].
 func (p *Publisher) Open(ctx context.Context, outbox ferry.Meta, lane int) (ferry.Producer, error) {
 	b := p.base
-	var w writer
-	if b.cfg.Transactional {
-		prefix, err := b.cfg.resolveID(ctx)
+	if !b.cfg.Transactional {
+		c, err := b.connect(ctx, connOptions{})
 		if err != nil {
 			return nil, err
 		}
-		if err := b.recheckReceipts(ctx, outbox); err != nil {
-			return nil, err
-		}
-		w = writer{receipts: b.receiptsTopic(outbox), id: laneID(prefix, outbox, lane)}
+		return &laneProducer{conn: c, lane: int32(lane), lanes: outbox.Lanes}, nil
 	}
-	c, err := b.connect(ctx, connOptions{id: w.id, receipts: w.receipts})
+	prefix, err := b.cfg.resolveID(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &laneProducer{conn: c, writer: w, lane: int32(lane)}, nil
+	if err := b.recheckReceipts(ctx, outbox); err != nil {
+		return nil, err
+	}
+	receipts := b.receiptsTopic(outbox)
+	if _, sick := b.topics.sickness(receipts, int32(lane)); sick != nil {
+		if err := b.topics.lastingSickness(ctx, receipts, int32(lane)); err != nil {
+			return nil, err // no spare id would help
+		}
+	}
+	c, err := b.connectLane(ctx, writer{receipts, laneID(prefix, outbox, lane)})
+	if err != nil {
+		return nil, err
+	}
+	return &laneProducer{conn: c, writer: writer{receipts, c.info.TransactionalID}, lane: int32(lane), lanes: outbox.Lanes}, nil
 }
 
 func laneID(prefix string, outbox ferry.Meta, lane int) string {
@@ -86,19 +108,28 @@ type laneProducer struct {
 	conn   *conn
 	writer writer
 	lane   int32
+	lanes  int
+
+	screened map[string]*kafkax.Topic // the topics of the batch in hand
 }
 
 func (p *laneProducer) Writer() string { return p.writer.String() }
 
-func (p *laneProducer) Close() { p.conn.close() }
+func (p *laneProducer) Close() {
+	if p.conn.close(); p.writer.id != "" {
+		p.conn.noteClosed()
+	}
+}
 
 func (p *laneProducer) Fence(ctx context.Context, recorded string) error {
 	w, err := parseWriter(recorded)
 	if err != nil || w.id == p.writer.id {
 		return err // initialising this producer was the fence
 	}
-	c, err := p.conn.connect(ctx, connOptions{id: w.id})
-	if err != nil {
+	c, err := p.conn.connect(ctx, connOptions{id: w.id, impatient: true})
+	if errors.Is(err, errUnfinished) && p.conn.abandoned(ctx, w.id) {
+		return nil // the outcome is decided, and the receipt is read once it is marked
+	} else if err != nil {
 		return err
 	}
 	c.close()
@@ -110,7 +141,7 @@ func (p *laneProducer) Receipt(ctx context.Context, recorded string) (string, er
 	if err != nil {
 		return "", err
 	}
-	return p.conn.readReceipt(ctx, w, p.lane)
+	return p.conn.readReceipt(ctx, w, p.lane, p.lanes)
 }
 
 func (p *laneProducer) Screen(ctx context.Context, msgs []ferry.Message) ([]ferry.Refusal, error) {
@@ -118,11 +149,35 @@ func (p *laneProducer) Screen(ctx context.Context, msgs []ferry.Message) ([]ferr
 	if err != nil {
 		return nil, err
 	}
+	sick := map[string]error{}
+	for name, topic := range topics {
+		if topic.Unavailable != nil {
+			continue
+		}
+		p.conn.renewRefusals(ctx, name)
+		if reason, err := p.conn.topics.awaitHealth(ctx, name); err != nil {
+			return nil, err
+		} else if reason != nil {
+			sick[name] = reason
+		}
+	}
+	if len(sick) > 0 {
+		refusals = slices.DeleteFunc(refusals, func(r ferry.Refusal) bool { return sick[msgs[r.Index].Topic] != nil })
+		for i := range msgs {
+			if reason := sick[msgs[i].Topic]; reason != nil {
+				refusals = append(refusals, ferry.Refusal{Index: i, Err: reason})
+			}
+		}
+		slices.SortFunc(refusals, func(a, b ferry.Refusal) int { return a.Index - b.Index })
+	}
+	p.screened = topics
 	return refusals, p.conn.learn(topics)
 }
 
 func (p *laneProducer) Send(ctx context.Context, msgs []ferry.Message, token string) error {
-	c, records := p.conn, kafkax.Records(msgs)
+	c, records, topics, start := p.conn, kafkax.Records(msgs), p.screened, time.Now()
+	ctx, stop := watch(ctx, func(ctx context.Context) error { return p.obstacle(ctx, topics, start) })
+	defer stop()
 	if c.cfg.Transactional {
 		if _, err := c.transact(ctx, append(records, p.writer.receipt(p.lane, token)), len(msgs)); err != nil {
 			return err
@@ -130,14 +185,33 @@ func (p *laneProducer) Send(ctx context.Context, msgs []ferry.Message, token str
 		return nil
 	}
 
-	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.SendTimeout)
 	defer cancel()
-	if err := c.Send(ctx, records); err != nil {
-		failure := failID("send", "", err)
-		c.failed(failure)
-		return failure
+	for _, part := range c.topics.suspectsFirst(records, topics) {
+		if err := c.Send(ctx, part); err != nil {
+			failure := failID("send", "", cause(ctx, err))
+			c.failed(failure)
+			return failure
+		}
 	}
 	hookq.Call(c.hooks, onPublished, PublishInfo{c.info, len(msgs), start, time.Now()})
 	return nil
+}
+
+// obstacle returns the sickness that a slow send is waiting for, if there is one.
+func (p *laneProducer) obstacle(ctx context.Context, topics map[string]*kafkax.Topic, start time.Time) error {
+	c := p.conn
+	for _, s := range c.Refusals() {
+		if !errors.Is(s, kerr.LeaderNotAvailable) { // metadata shows that, and its end too
+			c.topics.noteRefusal(s, p.writer.id)
+		}
+	}
+	var found error
+	for name := range topics { // all are looked at, so that their sicknesses age together
+		found = cmp.Or(found, c.topics.lastingSickness(ctx, name, anyPartition))
+	}
+	if found != nil || p.writer.id == "" {
+		return found
+	}
+	return cmp.Or(c.topics.lastingSickness(ctx, p.writer.receipts, p.lane), c.unfinished(ctx, p.writer.id, start))
 }

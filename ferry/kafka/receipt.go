@@ -2,9 +2,11 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -54,14 +56,46 @@ func parseReceipt(value []byte) (token string, err error) {
 }
 
 // readReceipt returns the last token that a fenced writer committed, or "".
-func (b *base) readReceipt(ctx context.Context, w writer, lane int32) (string, error) {
+func (b *base) readReceipt(ctx context.Context, w writer, lane int32, lanes int) (token string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, b.cfg.SendTimeout)
 	defer cancel()
-	token, err := b.findReceipt(ctx, w, lane)
+	gone, err := b.receiptsGone(ctx, w.receipts, lanes)
+	if gone {
+		b.cfg.Logger.Error("an open batch's receipts topic does not exist; sending the batch again, so its events may repeat",
+			"topic", w.receipts, "id", w.id, "lane", lane)
+	} else if err == nil {
+		ctx, stop := watch(ctx, func(ctx context.Context) error { return b.topics.lastingSickness(ctx, w.receipts, lane) })
+		defer stop()
+		token, err = b.findReceipt(ctx, w, lane)
+		err = cause(ctx, err)
+	}
 	if err != nil {
 		return "", fail(fmt.Sprintf("read the receipt of %q from topic %q", w.id, w.receipts), err)
 	}
 	return token, nil
+}
+
+// receiptsGone reports whether it is certain that the topic does not exist, as
+// after a move to another cluster. A broker's metadata may be stale, so it takes
+// the controller's word: that it would create the topic.
+func (b *base) receiptsGone(ctx context.Context, topic string, lanes int) (bool, error) {
+	meta, err := kafkax.Metadata(ctx, b.admin, topic, false)
+	code := kerr.ErrorForCode(meta.ErrorCode)
+	release := fmt.Sprintf("\"ferry topics ensure %s --partitions %d --config cleanup.policy=compact\" releases the lane, and its open batch may repeat", topic, lanes)
+	switch {
+	case errors.Is(code, kerr.TopicAuthorizationFailed):
+		return false, fmt.Errorf("the rights Read and Write on it are missing; if they are granted and it does not exist, %s: %w", release, code)
+	case !errors.Is(code, kerr.UnknownTopicOrPartition):
+		return false, err
+	}
+	err = createTopic(ctx, b.admin, topic, TopicConfig{Partitions: lanes, Settings: map[string]string{kafkax.PolicySetting: "compact"}}, true)
+	switch {
+	case err == nil:
+		return true, nil
+	case errors.Is(err, kerr.TopicAlreadyExists):
+		return false, fmt.Errorf("it exists, but a broker has not heard of it: %w", code)
+	}
+	return false, fmt.Errorf("it seems not to exist; if so, %s: %w; the controller did not confirm it: %s", release, code, err.Error())
 }
 
 func (b *base) findReceipt(ctx context.Context, w writer, lane int32) (string, error) {

@@ -1,19 +1,15 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 )
-
-const topicInfoAge = 30 * time.Second
 
 // refuses says why the topic will not take m, or returns nil.
 func refuses(t *kafkax.Topic, m *ferry.Message) error {
@@ -21,8 +17,8 @@ func refuses(t *kafkax.Topic, m *ferry.Message) error {
 	switch size := kafkax.Size(m); {
 	case t.Unavailable != nil:
 		return t.Unavailable
-	case size > t.Limit && t.Settings == nil:
-		reason = fmt.Errorf("%w: it needs %d bytes, and without the right DescribeConfigs the topic's %s is taken to be %d", ferry.ErrTooLarge, size, kafkax.LimitSetting, t.Limit)
+	case size > t.Limit && t.Settings[kafkax.LimitSetting] == "":
+		reason = fmt.Errorf("%w: it needs %d bytes, and the topic's %s is taken to be %d: %w", ferry.ErrTooLarge, size, kafkax.LimitSetting, t.Limit, whyUnknown(t))
 	case size > t.Limit:
 		reason = fmt.Errorf("%w: it needs %d bytes, and the topic's %s is %d", ferry.ErrTooLarge, size, kafkax.LimitSetting, t.Limit)
 	case m.Key == nil && t.Compacted:
@@ -33,46 +29,9 @@ func refuses(t *kafkax.Topic, m *ferry.Message) error {
 	return &Error{Kind: ferry.ErrPoison, Op: fmt.Sprintf("record for topic %q", t.Name), Err: reason}
 }
 
-// A topicCache remembers topics for a while, so that screening a batch
-// usually costs no request.
-type topicCache struct {
-	admin *kgo.Client
-
-	mu    sync.Mutex
-	known map[string]*kafkax.Topic
-}
-
-func newTopicCache(admin *kgo.Client) *topicCache {
-	return &topicCache{admin: admin, known: map[string]*kafkax.Topic{}}
-}
-
-// get returns what is known of a topic, and asks if that dates from before since.
-func (c *topicCache) get(ctx context.Context, topic string, since time.Time) (*kafkax.Topic, error) {
-	c.mu.Lock()
-	info := c.known[topic]
-	c.mu.Unlock()
-	if info != nil && !info.At.Before(since) {
-		return info, nil
-	}
-	return c.refresh(ctx, topic)
-}
-
-func (c *topicCache) refresh(ctx context.Context, topic string) (*kafkax.Topic, error) {
-	info, err := describeTopic(ctx, c.admin, topic, kafkax.MayCreate(c.admin))
-	if err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.known[topic] = info
-	return info, nil
-}
-
-// forget drops everything, after a failure that a changed topic could explain.
-func (c *topicCache) forget() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	clear(c.known)
+// whyUnknown says why one of a topic's settings is unknown.
+func whyUnknown(t *kafkax.Topic) error {
+	return cmp.Or(t.NoSettings, errors.New("the cluster leaves it out of the topic's settings"))
 }
 
 // screen names the messages that their topics refuse, and returns the topics
@@ -100,17 +59,4 @@ func (c *topicCache) screen(ctx context.Context, msgs []ferry.Message) (refusals
 		}
 	}
 	return refusals, topics, nil
-}
-
-// describeTopic is [kafkax.Describe] with errors of type [*Error].
-func describeTopic(ctx context.Context, admin *kgo.Client, topic string, create bool) (*kafkax.Topic, error) {
-	op := fmt.Sprintf("topic %q", topic)
-	info, err := kafkax.Describe(ctx, admin, topic, create)
-	if err != nil {
-		return nil, fail(op, err)
-	}
-	if info.Unavailable != nil {
-		info.Unavailable = &Error{Kind: ferry.ErrFatal, Op: op, Err: info.Unavailable}
-	}
-	return info, nil
 }

@@ -58,6 +58,20 @@ func (c Cluster) ClientOptions(last ...kgo.Opt) []kgo.Opt {
 	return slices.Concat(opts, c.Options, last)
 }
 
+// Logger returns the one among the user's options, or nil.
+func (c Cluster) Logger() kgo.Logger {
+	if len(c.Options) == 0 {
+		return nil
+	}
+	client, err := offlineClient(c.Options)
+	if err != nil {
+		return nil // the real client fails in the same way
+	}
+	defer client.Close()
+	logger, _ := client.OptValue(kgo.WithLogger).(kgo.Logger)
+	return logger
+}
+
 // sharedMechanism hides a mechanism's Close, which the first of its many
 // clients to close would call.
 type sharedMechanism struct{ sasl.Mechanism }

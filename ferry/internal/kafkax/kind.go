@@ -75,6 +75,9 @@ func Kind(err error) error {
 // Detail returns ferry.ErrTooLarge or ferry.ErrTopicUnavailable where one
 // applies to an error from franz-go, or nil.
 func Detail(err error) error {
+	if _, sick := errors.AsType[Sickness](err); sick {
+		return ferry.ErrTopicUnavailable
+	}
 	switch code, _ := errors.AsType[*kerr.Error](err); code {
 	case kerr.MessageTooLarge, kerr.RecordListTooLarge:
 		return ferry.ErrTooLarge

@@ -2,14 +2,12 @@ package kafkax
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -25,6 +23,9 @@ const (
 
 	// LimitSetting names a topic's size limit.
 	LimitSetting = "max.message.bytes"
+
+	// PolicySetting says whether a topic's records are compacted, or expire.
+	PolicySetting = "cleanup.policy"
 )
 
 // A Topic is what a writer needs to know of one.
@@ -38,7 +39,8 @@ type Topic struct {
 
 	ID         [16]byte // zero before Kafka 2.8
 	Partitions []kmsg.MetadataResponseTopicPartition
-	Settings   map[string]string // nil without the right to read them
+	Settings   map[string]string // one that is missing is unknown
+	NoSettings error             // why all are, or nil
 	Limit      int
 	Compacted  bool
 
@@ -95,30 +97,14 @@ func Describe(ctx context.Context, client *kgo.Client, name string, create bool)
 		return nil, code
 	}
 
-	if t.Settings, err = Settings(kadm.NewClient(client).DescribeTopicConfigs(ctx, name)); err != nil {
+	if err := t.readSettings(ctx, client); err != nil {
 		return nil, err
 	}
 	if limit, err := strconv.Atoi(t.Settings[LimitSetting]); err == nil {
 		t.Limit = limit
 	}
-	t.Compacted = slices.Contains(strings.Split(strings.ReplaceAll(t.Settings["cleanup.policy"], " ", ""), ","), "compact")
+	t.Compacted = slices.Contains(strings.Split(strings.ReplaceAll(t.Settings[PolicySetting], " ", ""), ","), "compact")
 	return t, nil
-}
-
-// Settings flattens one resource's configuration. It is nil, with no error,
-// if the right to read it is missing.
-func Settings(configs kadm.ResourceConfigs, err error) (map[string]string, error) {
-	settings := map[string]string{}
-	for _, resource := range configs {
-		err = errors.Join(err, resource.Err)
-		for _, c := range resource.Configs {
-			settings[c.Key] = c.MaybeValue()
-		}
-	}
-	if errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.ClusterAuthorizationFailed) {
-		return nil, nil
-	}
-	return settings, err
 }
 
 // MayCreate reports whether the user's options let brokers create topics.

@@ -38,6 +38,7 @@ type Config struct {
 type Producer struct {
 	cfg    Config
 	wire   wire
+	log    refusalLog
 	writer *txn.Writer[*kgo.Record]
 	closed sync.Once
 
@@ -48,8 +49,10 @@ type Producer struct {
 // New returns a producer, without any I/O. opts are added to its client's.
 func New(cfg Config, opts ...kgo.Opt) (*Producer, error) {
 	p := &Producer{cfg: cfg, topics: map[string]*kafkax.Topic{}}
+	p.log.user = cfg.Cluster.Logger()
 	opts = append(opts,
 		kgo.WithHooks(&p.wire),
+		kgo.WithLogger(&p.log),
 		kgo.RecordPartitioner(keyPartitioner{cfg.ManualTopic}),
 		kgo.ProducerBatchMaxBytesFn(p.limit),
 		kgo.ManualFlushing(),
@@ -114,13 +117,15 @@ func (p *Producer) Learn(t *kafkax.Topic) error {
 
 // Send produces records outside a transaction, and stops at the first failure.
 func (p *Producer) Send(ctx context.Context, records []*kgo.Record) error {
-	return p.wire.Produce(ctx, records, func(txn.Identity) {})
+	defer p.log.listen()()
+	return p.explain(ctx, p.wire.Produce(ctx, records, func(txn.Identity) {}))
 }
 
 // SendEach produces records outside a transaction, and calls done with the
 // result of each. If it returns an error, some were left without a result.
 func (p *Producer) SendEach(ctx context.Context, records []*kgo.Record, done func(*kgo.Record, error)) error {
-	return p.wire.produceEach(ctx, ctx, records, done)
+	defer p.log.listen()()
+	return p.explain(ctx, p.wire.produceEach(ctx, ctx, records, done))
 }
 
 // Transact sends records as one transaction; see [txn.Writer.Send]. The outcome
@@ -129,6 +134,7 @@ func (p *Producer) SendEach(ctx context.Context, records []*kgo.Record, done fun
 func (p *Producer) Transact(ctx context.Context, records []*kgo.Record, beforeCommit func(context.Context) error) (txn.Outcome, error) {
 	// A record that has been sent ignores its context; only closing stops it.
 	defer context.AfterFunc(ctx, p.Close)()
+	defer p.log.listen()()
 
 	outcome, err := p.writer.Send(ctx, records, beforeCommit)
 	if err == nil {
@@ -141,7 +147,7 @@ func (p *Producer) Transact(ctx context.Context, records []*kgo.Record, beforeCo
 		outcome = txn.Uncommitted
 		p.abort(ctx, err)
 	}
-	return outcome, kafkax.TimedOut(ctx, err)
+	return outcome, p.explain(ctx, kafkax.TimedOut(ctx, err))
 }
 
 // abort spares readers the wait for the next producer, or for the transaction's
@@ -153,6 +159,6 @@ func (p *Producer) abort(ctx context.Context, cause error) {
 	ctx, cancel := context.WithTimeout(ctx, abortTimeout)
 	defer cancel()
 	if err := p.wire.client.EndTransaction(ctx, kgo.TryAbort); err != nil {
-		p.cfg.Logger.Debug("could not abort a transaction", "id", p.cfg.ID, "error", err)
+		p.cfg.Logger.Warn("could not abort a transaction; readers wait for the next producer, or for its timeout", "id", p.cfg.ID, "error", err)
 	}
 }

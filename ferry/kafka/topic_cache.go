@@ -1,0 +1,94 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+)
+
+const topicInfoAge = 30 * time.Second
+
+// A topicCache remembers topics for a while, so that screening a batch
+// usually costs no request.
+type topicCache struct {
+	admin   *kgo.Client
+	allAcks bool
+
+	mu        sync.Mutex
+	known     map[string]*knownTopic
+	forgotten time.Time // what was learnt before it is asked again
+}
+
+// A knownTopic is the latest description of a topic, with what earlier ones add.
+type knownTopic struct {
+	info    *kafkax.Topic
+	sick    []kafkax.Sickness // by its metadata
+	refused []refusal
+}
+
+func newTopicCache(admin *kgo.Client, cfg Config) *topicCache {
+	return &topicCache{admin: admin, allAcks: cfg.Acks == AcksAll, known: map[string]*knownTopic{}}
+}
+
+// get returns what is known of a topic, and asks if that dates from before since.
+func (c *topicCache) get(ctx context.Context, topic string, since time.Time) (*kafkax.Topic, error) {
+	c.mu.Lock()
+	if k := c.known[topic]; k != nil && !k.info.At.Before(since) && k.info.At.After(c.forgotten) {
+		defer c.mu.Unlock()
+		return k.info, nil
+	}
+	c.mu.Unlock()
+	return c.refresh(ctx, topic)
+}
+
+func (c *topicCache) refresh(ctx context.Context, topic string) (*kafkax.Topic, error) {
+	info, err := describeTopic(ctx, c.admin, topic, kafkax.MayCreate(c.admin))
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	k := c.known[topic]
+	if k == nil {
+		k = new(knownTopic)
+		c.known[topic] = k
+	} else if info.At.Before(k.info.At) {
+		return info, nil
+	}
+	sick := info.Sicknesses(c.allAcks)
+	for i, s := range sick {
+		if j := slices.IndexFunc(k.sick, s.SamePartition); j >= 0 && s.Seen.Sub(k.sick[j].Seen) < sameSickness {
+			sick[i].Since = k.sick[j].Since
+		}
+	}
+	k.info, k.sick = info, sick
+	k.refused = slices.DeleteFunc(k.refused, func(r refusal) bool { return r.over(info) })
+	return info, nil
+}
+
+// forget has every topic described again, after a failure that a changed topic could explain.
+func (c *topicCache) forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.forgotten = time.Now()
+}
+
+// describeTopic is [kafkax.Describe] with errors of type [*Error].
+func describeTopic(ctx context.Context, admin *kgo.Client, topic string, create bool) (*kafkax.Topic, error) {
+	op := fmt.Sprintf("topic %q", topic)
+	info, err := kafkax.Describe(ctx, admin, topic, create)
+	if err != nil {
+		return nil, fail(op, err)
+	}
+	if info.Unavailable != nil {
+		info.Unavailable = &Error{Kind: ferry.ErrFatal, Op: op, Err: info.Unavailable}
+	}
+	return info, nil
+}
