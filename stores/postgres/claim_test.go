@@ -84,3 +84,44 @@ func TestByteCapHoldsOnEitherSideOfARowsShare(t *testing.T) {
 		}
 	}
 }
+
+// Beside many letters, a claim searches for each group's in another way.
+func TestKeysAreHeldBesideManyLetters(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	o.exec(`INSERT INTO SCHEMA_.orders_letters SELECT -n, -n, now(), 0, '', '', 't', NULL, NULL, '', NULL, 'held', '', now(), true
+		FROM generate_series(1, 5000) n`)
+	o.add(o.NoTx(), "a", "b", "c")
+	rows := o.expect("a", "b", "c")
+	dead := o.bury(rows[1])
+	o.expect("a")
+	o.add(o.NoTx(), "d")
+	o.expect()
+	o.redrive(dead...)
+	o.add(o.NoTx(), "e")
+	o.expect("b")
+	o.add(o.NoTx(), "f")
+	o.expect()
+	o.redrive(3, 4, 5, 6)
+	o.expect("c", "d", "e", "f")
+}
+
+func TestClaimHoldsAtMost8MiBAndLettersSayTheirSize(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	o.add(o.NoTx(), "dead")
+	o.bury(o.next()...)
+	large, free := newRow("large"), newRow("free")
+	large.Value, free.Group = make([]byte, 4<<20-2), 2
+	testkit.Must(t, o.NoTx().Append(t.Context(), []ferry.Row{large, large, free, large, free}))
+	for _, held := range []int{2, 1} {
+		if got := o.claim(ferry.Claim{Landed: true, MaxRows: 10}); got.Held != held || len(got.Rows) != 1 {
+			t.Errorf("held %d and took %d, want %d and 1", got.Held, len(got.Rows), held)
+		}
+	}
+	letters, err := o.Letters(t.Context(), ferry.LetterQuery{After: 1, Limit: 1, Brief: true})
+	testkit.Must(t, err)
+	if l := letters[0]; l.Size() != 4<<20 || l.Value != nil || string(l.Key) != "k" {
+		t.Errorf("a brief letter has the size %d, %d bytes of its value and the key %q", l.Size(), len(l.Value), l.Key)
+	}
+}

@@ -122,6 +122,9 @@ func TestFloorWaitsForAPreparedTransactionThroughACrash(t *testing.T) {
 	server.Start()
 	o.db.Reset()
 	o.press()
+	if found := testkit.Status(t, o.Store).OpenTransaction; found.Name != `prepared transaction "p"` || found.Age <= 0 {
+		t.Errorf("the status names %+v", found)
+	}
 	run(t, o.db, "COMMIT PREPARED 'p'")
 	o.expectLate()
 }

@@ -85,3 +85,16 @@ func TestMissingAndNewerInboxesAreRefused(t *testing.T) {
 	testkit.WantError(t, err, ferry.ErrNewerFormat, "upgrade")
 	testkit.WantError(t, postgres.MigrateInbox(t.Context(), o.db, name, cfg), ferry.ErrNewerFormat, "upgrade")
 }
+
+func TestPurgeTakesSmallerStepsAfterATimeout(t *testing.T) {
+	t.Parallel()
+	o := newOutbox(t)
+	inbox := inboxBeside(o)
+	o.exec(`INSERT INTO SCHEMA_.orders_inbox SELECT n, now() - interval '2 days' FROM generate_series(1, 2000) n;
+		CREATE FUNCTION SCHEMA_.time_out() RETURNS trigger LANGUAGE plpgsql AS
+			'BEGIN IF (SELECT count(*) FROM gone) > 500 THEN RAISE query_canceled; END IF; RETURN NULL; END';
+		CREATE TRIGGER time_out AFTER DELETE ON SCHEMA_.orders_inbox REFERENCING OLD TABLE AS gone EXECUTE FUNCTION SCHEMA_.time_out()`)
+	if n, err := inbox.Purge(t.Context(), time.Hour); n != 2000 || err != nil {
+		t.Errorf("purged %d: %v", n, err)
+	}
+}

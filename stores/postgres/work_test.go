@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -15,6 +16,10 @@ import (
 // statistics show exactly what its calls cost.
 func newMeteredOutbox(t *testing.T) outbox {
 	t.Parallel()
+	return meteredOutbox(t)
+}
+
+func meteredOutbox(t *testing.T) outbox {
 	o := create(t, connect(t, testkit.PostgresURL(t), poolSize(1)), postgres.Config{Lanes: 1, NoNotify: true})
 	if ask[int](t, o.db, "SELECT current_setting('server_version_num')::int") < 150000 {
 		t.Skip("statistics cannot be flushed before PostgreSQL 15")
@@ -97,9 +102,7 @@ func TestLongOldSnapshotLeavesClaimsCheap(t *testing.T) {
 
 func passUnderOldSnapshot(t *testing.T, events int) {
 	o := newMeteredOutbox(t)
-	old := begin(t, connect(t, testkit.PostgresURL(t), setting("default_transaction_isolation", "repeatable read")))
-	_, err := old.Exec(t.Context(), "SELECT")
-	testkit.Must(t, err)
+	holdSnapshot(t)
 	for range events / 10_000 {
 		o.fill(10_000)
 		if n := o.drain(); n != 10_000 {
@@ -167,5 +170,40 @@ func TestWritersShareTheirOnlyLocks(t *testing.T) {
 	}
 	if n := o.drain(); n != len(writers) {
 		t.Errorf("drained %d of %d events", n, len(writers))
+	}
+}
+
+// holdSnapshot keeps deleted rows in the tables, until the test ends.
+func holdSnapshot(t *testing.T) {
+	old := begin(t, connect(t, testkit.PostgresURL(t), setting("default_transaction_isolation", "repeatable read")))
+	_, err := old.Exec(t.Context(), "SELECT")
+	testkit.Must(t, err)
+}
+
+func TestRedriveOfOneKeyIsLinearUnderAnOldSnapshot(t *testing.T) {
+	cost := func(t *testing.T, events int) (fetches int) {
+		o := meteredOutbox(t)
+		o.add(o.NoTx(), "dead")
+		o.bury(o.next()...)
+		o.exec(fmt.Sprintf(`INSERT INTO SCHEMA_.orders_events (ferry_group, ferry_time, ferry_lane, ferry_id, ferry_type, ferry_topic, ferry_headers)
+			SELECT 1, now(), 0, n, '', 't', '\x01' FROM generate_series(1, %d) n`, events))
+		for o.claim(ferry.Claim{MaxRows: 1000}).Held > 0 {
+		}
+		holdSnapshot(t)
+		return o.meter("CASE WHEN s.relname = 'orders_letters' THEN "+buffers+" END", func() {
+			_, err := ferry.Redrive(t.Context(), o.Store, ferry.Selection{All: true})
+			testkit.Must(t, err)
+			delivered := 0
+			for n := 1; n > 0; delivered += n {
+				n = len(o.claim(ferry.Claim{Landed: true, MaxRows: 20}).Rows)
+			}
+			if delivered != events+1 {
+				t.Fatalf("%d of %d events came back", delivered, events+1)
+			}
+		})
+	}
+	t.Parallel()
+	if small, large := cost(t, 3000), cost(t, 9000); large > 4*small {
+		t.Errorf("3,000 events took %d buffers of the letters, and 9,000 took %d", small, large)
 	}
 }
