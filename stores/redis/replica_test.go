@@ -114,7 +114,9 @@ func TestEveryCallLeavesAMasterThatTurnedReplica(t *testing.T) {
 	for use := range uses {
 		db, name := servers.connect(t), testkit.Name(t)
 		outboxes[use] = outbox{db: db, store: create(t, db, name, redis.Config{Lanes: 1}), inbox: createInbox(t, db, name)}
-		_, err := db.Pipelined(ctx, func(pipe driver.Pipeliner) error { return pipe.Ping(ctx).Err() }) // pipelines have their own pool
+		// Leave two connections in the main pool, and one in that of pipelines.
+		testkit.Must(t, db.Watch(ctx, func(*driver.Tx) error { return db.Ping(ctx).Err() }, "balance"))
+		_, err := db.Pipelined(ctx, func(pipe driver.Pipeliner) error { return pipe.Ping(ctx).Err() })
 		testkit.Must(t, err)
 	}
 	servers.move(t)

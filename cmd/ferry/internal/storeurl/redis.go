@@ -40,7 +40,7 @@ func dialRedis(addr address, cfg Config) (Database, error) {
 	}
 	o, err := driver.ParseURL(cfg.URL)
 	if err != nil {
-		return nil, err
+		return nil, addr.redisError(err)
 	}
 	o.ContextTimeoutEnabled, o.ReadTimeout = true, cmp.Or(o.ReadTimeout, replyTimeout)
 	return newRedisDB(driver.NewClient(o), cfg), nil
@@ -52,7 +52,7 @@ func dialRedisCluster(addr address, cfg Config) (Database, error) {
 	}
 	o, err := driver.ParseClusterURL(addr.forGoRedis())
 	if err != nil {
-		return nil, err
+		return nil, addr.redisError(err)
 	}
 	o.ContextTimeoutEnabled, o.ReadTimeout = true, cmp.Or(o.ReadTimeout, replyTimeout)
 	return newRedisDB(driver.NewClusterClient(o), cfg), nil
@@ -64,12 +64,21 @@ func dialRedisSentinel(addr address, cfg Config) (Database, error) {
 	}
 	o, err := driver.ParseFailoverURL(addr.forGoRedis())
 	if err != nil {
-		return nil, err
+		return nil, addr.redisError(err)
 	}
 	o.ContextTimeoutEnabled, o.ReadTimeout = true, cmp.Or(o.ReadTimeout, replyTimeout)
 	// Retries of the Sentinels multiply with those of the master, and would hide an outage for long.
 	o.DialerRetries = cmp.Or(o.DialerRetries, 1)
 	return newRedisDB(driver.NewFailoverClient(o), cfg), nil
+}
+
+// redisError keeps go-redis from naming an unknown parameter that may be the rest
+// of a password.
+func (a address) redisError(err error) error {
+	if a.query.Has("password") && strings.Contains(err.Error(), "unexpected option") {
+		return errors.New("it has an unknown parameter; only a Sentinel URL takes password=, in which & must be written as %26")
+	}
+	return err
 }
 
 // forGoRedis spells a URL as go-redis does: one host, and the others as parameters.
