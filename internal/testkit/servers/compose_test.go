@@ -12,7 +12,7 @@ func TestComposeFileIsValid(t *testing.T) {
 	if os.Getenv(CacheVar) == "" && !ci {
 		t.Skip(CacheVar + " is not set; make test sets it")
 	}
-	compose, err := condaProgram(t.Context(), "docker-compose", "docker-compose")
+	compose, err := Program(t.Context(), "docker-compose", "docker-compose")
 	if errors.Is(err, ErrUnavailable) && !ci {
 		t.Skip(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,21 +19,51 @@ import (
 // ErrUnavailable means that a server's programs cannot be had on this machine.
 var ErrUnavailable = errors.New("not available")
 
-const (
-	postgresPackage = "postgresql=18"
-	mongoPackage    = "mongodb=8.0"
-	redisPackage    = "redis-server=8"
-	jdkPackage      = "openjdk=21"
-	mavenPackage    = "maven=3"
+// ReleaseVar names the variable that puts another release in the place of one
+// of the usual ones, as in "postgres-14", "kafka-3.9.1" or "valkey-9".
+const ReleaseVar = "FERRY_SERVERS_RELEASE"
 
+// usual is the release of each server that tests run on. Valkey runs only when
+// it is asked for, in the place of Redis.
+var usual = map[string]string{
+	"postgres": "18",
+	"mongo":    "8.0",
+	"redis":    "8",
+	"valkey":   "",
 	// Kafka 4.3 and 4.4.0 drop a transaction's markers for a partition that has
 	// no leader (KAFKA-20734), so restarting a lone broker can lose a commit.
-	kafkaVersion = "4.2.2"
+	"kafka": "4.2.2",
+}
+
+const (
+	jdkPackage   = "openjdk=21"
+	mavenPackage = "maven=3"
 	minJava      = 17
 )
 
-// condaProgram returns the path of a program in a conda-forge package.
-func condaProgram(ctx context.Context, pkg, program string) (string, error) {
+// release returns the version of a server to run.
+func release(server string) string {
+	if version, ok := strings.CutPrefix(os.Getenv(ReleaseVar), server+"-"); ok {
+		return version
+	}
+	return usual[server]
+}
+
+var releaseName = regexp.MustCompile(`^([a-z]+)-\d+(\.\d+)*$`)
+
+// checkRelease keeps a misspelt release from passing its tests on the usual one.
+func checkRelease(name string) error {
+	if m := releaseName.FindStringSubmatch(name); m != nil {
+		if _, ok := usual[m[1]]; ok {
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is no release: write SERVER-VERSION, for one of %s", name, strings.Join(slices.Sorted(maps.Keys(usual)), ", "))
+}
+
+// Program returns the path of a program in a conda-forge package, which it
+// installs the first time.
+func Program(ctx context.Context, pkg, program string) (string, error) {
 	dir, err := installOnce(strings.ReplaceAll(pkg, "=", "-"), func(dir string) error {
 		for _, name := range []string{"micromamba", "mamba", "conda"} {
 			conda, err := exec.LookPath(name)
@@ -67,7 +98,7 @@ func java(ctx context.Context) (string, error) {
 			return exec.LookPath("java")
 		}
 	}
-	return condaProgram(ctx, jdkPackage, "java")
+	return Program(ctx, jdkPackage, "java")
 }
 
 // maven returns a Maven command, from PATH or else from conda-forge.
@@ -75,7 +106,7 @@ func maven(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	if exec.CommandContext(ctx, "mvn", "--version").Run() == nil {
 		return exec.CommandContext(ctx, "mvn", args...), nil
 	}
-	mvn, err := condaProgram(ctx, mavenPackage, "mvn")
+	mvn, err := Program(ctx, mavenPackage, "mvn")
 	if err != nil {
 		return nil, err
 	}

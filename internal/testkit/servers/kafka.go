@@ -21,9 +21,10 @@ import (
 // KafkaConfig describes a Kafka cluster. The zero value is one node on
 // transaction protocol 2.
 type KafkaConfig struct {
-	// Protocol is the transaction protocol, 1 or 2. Zero means 2.
+	// Protocol is the transaction protocol, 1 or 2. Zero means 2. Releases before
+	// 4.0 have only protocol 1, and ignore this.
 	Protocol int
-	// Version is a release of Kafka from 4.0.0 on. Empty means the usual one.
+	// Version is a release of Kafka from 3.3 on. Empty means the usual one.
 	Version string
 	// Nodes is the number of brokers, each also a controller. Zero means 1.
 	// From three up, topics have three replicas and need two in sync.
@@ -52,7 +53,8 @@ func (k *Kafka) Brokers() []string { return Addrs(k.Nodes) }
 // Kafka starts a cluster in KRaft mode.
 func (s Site) Kafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 	cfg.Nodes, cfg.Protocol = cmp.Or(cfg.Nodes, 1), cmp.Or(cfg.Protocol, 2)
-	jvm, err := kafkaJVM(ctx, cmp.Or(cfg.Version, kafkaVersion))
+	cfg.Version = cmp.Or(cfg.Version, release("kafka"))
+	jvm, err := kafkaJVM(ctx, cfg.Version)
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +83,10 @@ func (s Site) Kafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 	format := slices.Concat(jvm[1:], quickJVM, []string{
 		"kafka.tools.StorageTool", "format", "--config", "server.properties",
 		"--cluster-id", base64.RawURLEncoding.EncodeToString(id),
-		"--feature", fmt.Sprint("transaction.version=", cfg.Protocol),
 	})
+	if !strings.HasPrefix(cfg.Version, "3.") {
+		format = append(format, "--feature", fmt.Sprint("transaction.version=", cfg.Protocol))
+	}
 	var wg sync.WaitGroup
 	errs := make([]error, cfg.Nodes)
 	for i, p := range k.Nodes {
@@ -116,7 +120,7 @@ func (cfg KafkaConfig) properties(node int, addr string, controllers []string) [
 	for i, controller := range controllers {
 		voters = append(voters, fmt.Sprintf("%d@%s", i, controller))
 	}
-	listeners := append([]string{"PLAINTEXT://" + addr, "CONTROLLER://" + controllers[node]}, cfg.listeners...)
+	listeners := strings.Join(append([]string{"PLAINTEXT://" + addr}, cfg.listeners...), ",")
 	replicas, inSync := 1, 1
 	if cfg.Nodes >= 3 {
 		replicas, inSync = 3, 2
@@ -126,8 +130,8 @@ func (cfg KafkaConfig) properties(node int, addr string, controllers []string) [
 		fmt.Sprint("node.id=", node),
 		"log.dirs=data",
 		"controller.quorum.voters=" + strings.Join(voters, ","),
-		"listeners=" + strings.Join(listeners, ","),
-		"advertised.listeners=" + strings.Join(listeners, ","),
+		"listeners=" + listeners + ",CONTROLLER://" + controllers[node],
+		"advertised.listeners=" + listeners,
 		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
 		"controller.listener.names=CONTROLLER",
 		"inter.broker.listener.name=PLAINTEXT",

@@ -22,7 +22,7 @@ type Mongo struct {
 // Mongo starts a replica set of that many members. Zero members means a
 // standalone server.
 func (s Site) Mongo(ctx context.Context, members int) (*Mongo, error) {
-	mongod, err := condaProgram(ctx, mongoPackage, "mongod")
+	mongod, err := Program(ctx, "mongodb="+release("mongo"), "mongod")
 	if err != nil {
 		return nil, err
 	}

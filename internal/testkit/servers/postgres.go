@@ -17,7 +17,7 @@ type Postgres struct {
 
 // PostgresTool returns the path of one of PostgreSQL's programs.
 func PostgresTool(ctx context.Context, name string) (string, error) {
-	return condaProgram(ctx, postgresPackage, name)
+	return Program(ctx, "postgresql="+release("postgres"), name)
 }
 
 // Postgres starts PostgreSQL. Settings have the form "name=value".

@@ -77,7 +77,11 @@ func (s Site) RedisSentinel(ctx context.Context) (*Process, error) {
 }
 
 func (s Site) redisProcess(ctx context.Context, name string, args ...string) (*Process, error) {
-	redis, err := condaProgram(ctx, redisPackage, "redis-server")
+	server := "redis"
+	if release("valkey") != "" {
+		server = "valkey"
+	}
+	redis, err := Program(ctx, server+"-server="+release(server), server+"-server")
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +98,7 @@ func (s Site) redisProcess(ctx context.Context, name string, args ...string) (*P
 }
 
 func redisCLI(ctx context.Context, p *Process, args ...string) *exec.Cmd {
-	cli := filepath.Join(filepath.Dir(p.argv[0]), "redis-cli")
+	cli := strings.TrimSuffix(p.argv[0], "server") + "cli"
 	return exec.CommandContext(ctx, cli, append([]string{"-h", loopback, "-p", port(p.Addr)}, args...)...)
 }
 

@@ -129,6 +129,17 @@ func Down(ctx context.Context, checkout string) error {
 	return errors.Join(errs...)
 }
 
+// UseRelease makes this process and its children run another release of one
+// server. It clears the variables that locate services, since a server that is
+// running already would stand in for that release.
+func UseRelease(name string) error {
+	errs := []error{checkRelease(name), os.Setenv(ReleaseVar, name), os.Unsetenv(PgBouncerVar)}
+	for _, s := range catalog {
+		errs = append(errs, os.Unsetenv(s.variable))
+	}
+	return errors.Join(errs...)
+}
+
 // lockCheckout returns the directory of a checkout's services, and a lock on it.
 // It lies in the cache, which PostgreSQL's user can enter, and is named for the
 // checkout's path, so two checkouts never share a server.

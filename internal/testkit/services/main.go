@@ -1,9 +1,9 @@
 // Command services runs the servers that Ferry's tests share. The Makefile
 // calls it from the root of the checkout.
 //
-//	services up [NAME...]                         start services; write .services/env
-//	services down                                 stop them and delete their data
-//	services run [-only NAMES] [-partial] COMMAND start services; run COMMAND with their variables
+//	services up [NAME...]          start services; write .services/env
+//	services down                  stop them and delete their data
+//	services run [FLAGS] COMMAND   start services; run COMMAND with their variables
 package main
 
 import (
@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,7 +24,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
 
-var errUsage = errors.New("usage: services up [NAME...] | down | run [-only NAMES] [-partial] COMMAND")
+var errUsage = errors.New("usage: services up [NAME...] | down | run [-only NAMES] [-partial] [-release NAME] COMMAND")
 
 func main() {
 	log.SetFlags(0)
@@ -42,7 +43,7 @@ func dispatch(ctx context.Context, args []string) error {
 	}
 	switch args[0] {
 	case "up":
-		result, err := up(ctx, args[1:], false)
+		result, err := up(ctx, ".", args[1:], false)
 		if err != nil {
 			return err
 		}
@@ -59,8 +60,8 @@ func dispatch(ctx context.Context, args []string) error {
 
 // up starts services. Outside CI, PgBouncer may be missing, and with partial so
 // may any other.
-func up(ctx context.Context, names []string, partial bool) (servers.Result, error) {
-	result, err := servers.Up(ctx, ".", names...)
+func up(ctx context.Context, checkout string, names []string, partial bool) (servers.Result, error) {
+	result, err := servers.Up(ctx, checkout, names...)
 	errs := []error{err}
 	for _, name := range slices.Sorted(maps.Keys(result.Missing)) {
 		if optional := partial || name == "pgbouncer"; !optional || os.Getenv("CI") != "" {
@@ -70,14 +71,29 @@ func up(ctx context.Context, names []string, partial bool) (servers.Result, erro
 	return result, errors.Join(errs...)
 }
 
-func run(ctx context.Context, args []string) error {
+func run(ctx context.Context, args []string) (err error) {
 	flags := flag.NewFlagSet("run", flag.ContinueOnError)
 	only := flags.String("only", "", "start just these `services`, separated by spaces")
 	partial := flags.Bool("partial", false, "outside CI, go on without services that cannot be installed")
+	release := flags.String("release", "", "run this `release` of one server, such as postgres-14; all are started afresh, and stopped afterwards")
 	if err := flags.Parse(args); err != nil || flags.NArg() == 0 {
 		return errUsage
 	}
-	result, err := up(ctx, strings.Fields(*only), *partial)
+	checkout := "."
+	if *release != "" {
+		if err := servers.UseRelease(*release); err != nil {
+			return err
+		}
+		// The checkout's own services may be running, and are left alone.
+		checkout = filepath.Join(".services", *release)
+		if err := os.MkdirAll(checkout, 0o755); err != nil {
+			return err
+		}
+		defer func() {
+			err = errors.Join(err, servers.Down(context.WithoutCancel(ctx), checkout), os.RemoveAll(checkout))
+		}()
+	}
+	result, err := up(ctx, checkout, strings.Fields(*only), *partial)
 	if err != nil {
 		return err
 	}
