@@ -40,7 +40,7 @@ type laneSender struct {
 func (s *laneSender) tenure(ctx, stop context.Context) error {
 	// Load must come before Open. Opening a producer fences only earlier ones,
 	// so a batch that was claimed after that would have an unfenced writer.
-	open, err := s.load(stop)
+	open, err := s.store.Load(stop, s.lane.Lane)
 	if err != nil {
 		s.size.outage()
 		return err
@@ -98,12 +98,6 @@ func hasLanded(ctx context.Context, producer Producer, open Batch) (bool, error)
 	return err == nil && receipt == open.Token, err
 }
 
-func (s *laneSender) load(ctx context.Context) (Batch, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	return s.store.Load(ctx, s.lane.Lane)
-}
-
 // claim adds the lane's settings and the pending letters to a claim, and sends
 // it to the store.
 func (s *laneSender) claim(ctx context.Context, claim Claim) (Claimed, error) {
@@ -120,8 +114,6 @@ func (s *laneSender) claim(ctx context.Context, claim Claim) (Claimed, error) {
 		}
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
 	start := time.Now()
 	claimed, err := s.store.Claim(ctx, claim)
 	if err != nil {

@@ -17,18 +17,22 @@ type laneStore struct {
 }
 
 func (s laneStore) Load(ctx context.Context, lane int) (Batch, error) {
-	return inTurn(ctx, s.calls, func() (Batch, error) { return s.Store.Load(ctx, lane) })
+	return inTurn(ctx, s.calls, func(ctx context.Context) (Batch, error) { return s.Store.Load(ctx, lane) })
 }
 
 func (s laneStore) Claim(ctx context.Context, c Claim) (Claimed, error) {
-	return inTurn(ctx, s.calls, func() (Claimed, error) { return s.Store.Claim(ctx, c) })
+	return inTurn(ctx, s.calls, func(ctx context.Context) (Claimed, error) { return s.Store.Claim(ctx, c) })
 }
 
-func inTurn[T any](ctx context.Context, calls chan struct{}, call func() (T, error)) (none T, _ error) {
+// inTurn starts a call's timeout when its turn comes. Otherwise a long queue would
+// leave each call too little time, and a slow store would finish none.
+func inTurn[T any](ctx context.Context, calls chan struct{}, call func(context.Context) (T, error)) (none T, _ error) {
 	select {
 	case calls <- struct{}{}:
 		defer func() { <-calls }()
-		return call()
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		return call(ctx)
 	case <-ctx.Done():
 		return none, fmt.Errorf("wait for other lanes' calls to the store: %w", ctx.Err())
 	}

@@ -113,6 +113,8 @@ func (r *resolver) resolve(ctx context.Context, lane int, letters []letterRef, d
 		n, err := r.store.Resolve(call, Resolution{Lane: lane, Positions: step, Discard: discard})
 		cancel()
 		switch {
+		case err == nil && r.shrunk > 0:
+			n = len(step) // the step that failed may have moved them, and lost only its reply
 		case err == nil:
 		case len(step) == 1 || ctx.Err() != nil:
 			return err

@@ -2,6 +2,7 @@ package ferry_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -159,5 +160,24 @@ func TestSweepDoesNotPublishWhatIsBeingDiscarded(t *testing.T) {
 			t.Errorf("discarded %d: %v", n, err)
 		}
 		kafka.Want(t, "events")
+	})
+}
+
+func TestStepWhoseReplyIsLostStillCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, lost := &faultyStore{Store: newStore(t, 1)}, false
+		write(t, store.Store, "a:large", "b:large", "c:large")
+		testkit.Drain(t, store, newKafka(), ferry.RelayConfig{})
+		store.resolve = func(r ferry.Resolution) error {
+			if lost {
+				return nil
+			}
+			lost = true
+			_, err := store.Store.Resolve(t.Context(), r)
+			return errors.Join(err, errors.New("connection reset"))
+		}
+		if n, err := ferry.Discard(t.Context(), store, ferry.Selection{All: true}); n != 3 || err != nil || !lost {
+			t.Errorf("discarded %d: %v", n, err)
+		}
 	})
 }

@@ -208,6 +208,9 @@ func (r *Relay) prepare(ctx context.Context, retry func(error) bool) error {
 			return fmt.Errorf("ferry: start relay: %w", err)
 		}
 		r.setHealth(func() error { return err })
+		if before := r.troubles.of(taskKafka); before != nil && before.Error() != err.Error() {
+			r.cfg.Logger.Warn("cannot start yet; trying on", "error", err)
+		}
 		r.troubles.record(taskKafka, err)
 		if failures == 1 {
 			keeper := r.newLeaseKeeper(nil)

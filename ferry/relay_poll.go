@@ -116,11 +116,13 @@ func (p *poller) watch(ctx context.Context, waker Waker, retry Backoff) {
 	for failures := 1; ; failures++ {
 		working := time.AfterFunc(lasts, func() { p.troubles.record(taskWatch, nil) })
 		err := waker.Watch(ctx, p.wake)
-		if !working.Stop() {
-			failures = 1
-		}
+		lasted := !working.Stop()
 		if ctx.Err() != nil {
 			return
+		}
+		if lasted {
+			failures = 1
+			p.troubles.log.Warn("wake-ups are lost for now; polling goes on", "error", err)
 		}
 		p.troubles.record(taskWatch, err)
 		if !backoff.Sleep(ctx, backoff.Policy(retry).Delay(failures)) {

@@ -37,19 +37,19 @@ type troubles struct {
 // record notes the result of an attempt, and logs when a failure begins to last and when it ends.
 func (t *troubles) record(what task, err error) {
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	before := t.lasting[what]
-	switch {
-	case err == nil:
-		if t.lasting[what] = nil; before != nil {
-			t.log.Info("can " + taskNames[what] + " again")
-		}
-	case t.failed[what] || what == taskKafka: // that is only tried when something is wrong already
-		if t.lasting[what] = err; before == nil {
-			t.log.Warn("cannot "+taskNames[what]+"; trying on", "error", err)
-		}
+	if err == nil || t.failed[what] || what == taskKafka { // that is only tried when something is wrong already
+		t.lasting[what] = err
 	}
 	t.failed[what] = err != nil
+	after := t.lasting[what]
+	t.mu.Unlock() // a slow log must not hold up the lease or Health
+
+	if before == nil && after != nil {
+		t.log.Warn("cannot "+taskNames[what]+"; trying on", "error", err)
+	} else if before != nil && after == nil {
+		t.log.Info("can " + taskNames[what] + " again")
+	}
 }
 
 func (t *troubles) of(what task) error {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/memory"
 )
@@ -230,6 +231,119 @@ func TestLeaseDoesNotQueueBehindClaims(t *testing.T) {
 			t.Errorf("%d lanes were gained and %d lost, and %d events sent", gained.Load(), lost.Load(), sent)
 		}
 	})
+}
+
+// slowClaims is a store whose claims take that long, unless they are cancelled.
+type slowClaims struct {
+	ferry.Store
+	by time.Duration
+}
+
+func (s slowClaims) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
+	if !backoff.Sleep(ctx, s.by) {
+		return ferry.Claimed{}, ctx.Err()
+	}
+	return s.Store.Claim(ctx, c)
+}
+
+func TestWaitingForOtherLanesIsNoFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, kafka := newStore(t, 40), newKafka()
+		for i := range 200 {
+			write(t, store, fmt.Sprint(i, ":v"))
+		}
+		var failures atomic.Int32
+		testkit.Run(t, testkit.NewRelay(t, slowClaims{store, 10 * time.Second}, kafka, ferry.RelayConfig{Hooks: []ferry.Hooks{{
+			OnError: func(ferry.LaneInfo, error) { failures.Add(1) },
+		}}}))
+		time.Sleep(3 * time.Minute)
+		if pending := testkit.Status(t, store).Pending; pending != 0 || failures.Load() != 0 {
+			t.Errorf("%d events are pending after %d failures", pending, failures.Load())
+		}
+	})
+}
+
+func TestClaimThatHangsIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		relay := testkit.NewRelay(t, slowClaims{newStore(t, 1), time.Hour}, newKafka(), ferry.RelayConfig{})
+		testkit.Run(t, relay)
+		time.Sleep(31 * time.Second)
+		testkit.WantError(t, relay.Health(), context.DeadlineExceeded)
+	})
+}
+
+// A blockedLog reports its first line with the text, and then blocks until it is released.
+type blockedLog struct {
+	text             string
+	reached, release chan struct{}
+}
+
+func (l blockedLog) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), l.text) {
+		close(l.reached)
+		<-l.release
+	}
+	return len(p), nil
+}
+
+func TestHealthDoesNotWaitForTheLog(t *testing.T) {
+	errBroken := errors.New("Ready is broken")
+	log := blockedLog{errBroken.Error(), make(chan struct{}), make(chan struct{})}
+	defer close(log.release)
+	store := &faultyStore{Store: newStore(t, 1), fault: func(call string) error {
+		return map[string]error{"Ready": errBroken}[call]
+	}}
+	relay := testkit.NewRelay(t, store, newKafka(), ferry.RelayConfig{Poll: time.Millisecond, Logger: slog.New(slog.NewTextHandler(log, nil))})
+	testkit.Run(t, relay)
+	<-log.reached
+	health := make(chan error, 1)
+	go func() { health <- relay.Health() }()
+	testkit.Eventually(t, "Health answers", func() bool { return len(health) == 1 })
+	testkit.WantError(t, <-health, errBroken)
+}
+
+func TestWatchThatFailsSlowlyIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := new(logLines)
+		store := &faultyStore{Store: newStore(t, 1), fault: func(call string) error {
+			if call != "Watch" {
+				return nil
+			}
+			time.Sleep(15 * time.Second)
+			return errors.New("dial timed out")
+		}}
+		testkit.Run(t, testkit.NewRelay(t, store, newKafka(), ferry.RelayConfig{Logger: log.logger()}))
+		if time.Sleep(time.Minute); log.count("dial timed out") == 0 {
+			t.Errorf("the log is %q", log.All())
+		}
+	})
+}
+
+func TestRelayThatCannotStartLogsEachNewCause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		kafka, log := newKafka(), new(logLines)
+		kafka.SetDown(errRefused)
+		testkit.Run(t, testkit.NewRelay(t, newStore(t, 1), kafka, ferry.RelayConfig{Logger: log.logger()}))
+		time.Sleep(time.Minute)
+		kafka.SetDown(errors.New("too few brokers"))
+		if time.Sleep(time.Minute); log.count(errRefused.Error()) != 1 || log.count("too few brokers") != 1 {
+			t.Errorf("the log is %q", log.All())
+		}
+	})
+}
+
+type withHiddenTransactions struct{ ferry.Store }
+
+func (withHiddenTransactions) OldestTransaction(context.Context) (ferry.OpenTransaction, error) {
+	return ferry.OpenTransaction{}, errors.New("permission denied for view pg_locks")
+}
+
+func TestStatusNeedsNoRightToSeeTransactions(t *testing.T) {
+	store := newStore(t, 1)
+	write(t, store, "k:1")
+	if got := testkit.Status(t, withHiddenTransactions{store}); got.Pending != 1 {
+		t.Errorf("got %+v", got)
+	}
 }
 
 type withOpenTransaction struct{ ferry.Store }

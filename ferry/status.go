@@ -22,7 +22,7 @@ type Status struct {
 	Lanes []LaneStatus
 
 	// OpenTransaction is zero unless the store is a [TransactionFinder] that
-	// has found one.
+	// may look for one, and has found it.
 	OpenTransaction OpenTransaction
 }
 
@@ -91,8 +91,9 @@ func readStatus(ctx context.Context, store Store) (Status, error) {
 	}
 	status := Status{Outbox: store.Meta(), Relays: roster.relays()}
 	if finder, ok := store.(TransactionFinder); ok {
-		if status.OpenTransaction, err = finder.OldestTransaction(ctx); err != nil {
-			return Status{}, err
+		// A user may lack the right to look. The store's Diagnose says so, and the counts still hold.
+		if open, err := finder.OldestTransaction(ctx); err == nil {
+			status.OpenTransaction = open
 		}
 	}
 	unowned := "no relay has this lane"
