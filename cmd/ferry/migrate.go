@@ -15,7 +15,7 @@ type migrateCmd struct {
 	Store string `placeholder:"URL" help:"The store's URL. --print and --dir do without it."`
 	placeFlags
 	Lanes int    `placeholder:"N" help:"Batches that may be open at once, fixed when the outbox is created (default 8)."`
-	NewID bool   `help:"Give a copy of an outbox an id of its own. Stop the copy's relays first."`
+	NewID bool   `help:"Give a copy of an outbox an id of its own, and in PostgreSQL raise a sequence that is behind. Stop the copy's relays first."`
 	Print bool   `help:"PostgreSQL: print the SQL instead of running it."`
 	Dir   string `placeholder:"DIR" help:"PostgreSQL: write the SQL as files for goose or Atlas instead of running it."`
 }

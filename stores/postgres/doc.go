@@ -6,8 +6,8 @@
 //
 // Enqueue inside your own transaction through [Store.Tx] for pgx, or
 // [Store.SQLTx] for database/sql and the libraries built on it. That adds one
-// INSERT to the transaction and nothing else. [Store.NoTx] is for events that
-// belong to no transaction.
+// INSERT to the transaction. [Store.NoTx] is for events that belong to no
+// transaction.
 //
 // On the consuming side, [Inbox.Once] records an event's id in the handler's
 // transaction, so that a redelivery has no second effect.

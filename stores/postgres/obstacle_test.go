@@ -159,7 +159,7 @@ func TestEnqueueThatIsSkippedFails(t *testing.T) {
 	eachDriver(t, postgres.Config{Lanes: 1, Migrations: typedFiles}, func(t *testing.T, o outbox, begin func() transaction) {
 		o.skip("INSERT", "events")
 		tx := begin()
-		defer tx.rollback()
+		defer func() { testkit.Must(t, tx.rollback()) }()
 		plain, typed := newRow("a"), typedRow("a", "{}")
 		for _, rows := range [][]ferry.Row{{plain}, {plain, plain}, {typed}, {typed, typed}} {
 			testkit.WantError(t, tx.Append(t.Context(), rows), nil, "trigger")

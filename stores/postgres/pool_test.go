@@ -16,7 +16,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
-// A movingAddress leads to one database, and after move to a copy of it. The
+// A movingAddress leads to one database, and once moved to a copy of it. The
 // connections to the first stay open, and turn read-only.
 type movingAddress struct {
 	t        *testing.T
@@ -47,8 +47,10 @@ func TestRelayAndInboxLeaveAServerThatTurnedReadOnly(t *testing.T) {
 	cfg := postgres.Config{Schema: "public", Lanes: 1}
 	old := create(t, connect(t, address.from, address.attach), cfg)
 	inbox := newInbox(t, connect(t, address.from, address.attach), postgres.InboxConfig{})
-	psql(t, address.to, tool(t, "", "pg_dump", address.from))
-	promoted := open(t, connect(t, address.to), cfg)
+	promoted := create(t, connect(t, address.to), cfg)
+	inboxBeside(promoted)
+	run(t, promoted.db, "UPDATE orders_meta SET id = $1", old.Meta().ID)
+	promoted = open(t, promoted.db, cfg)
 	listens := func(o outbox) bool {
 		return ask[bool](t, o.db, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%')")
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -69,14 +70,20 @@ func TestResetIDPartsACloneFromItsOriginal(t *testing.T) {
 	clone.expect("kept")
 }
 
-// The fixture is a dump of what the first release wrote. Never change it.
-func TestFormat1IsOpenedAndDelivered(t *testing.T) {
+// The fixtures are dumps of what each release wrote. Never change them.
+func TestStoredOutboxesAreOpenedAndDelivered(t *testing.T) {
+	t.Run("format 1", func(t *testing.T) { deliverFixture(t, "format1.sql", open) })
+	t.Run("format 1, migrated", func(t *testing.T) { deliverFixture(t, "format1.sql", create) })
+	t.Run("revision 1", func(t *testing.T) { deliverFixture(t, "format1_revision1.sql", open) })
+}
+
+func deliverFixture(t *testing.T, file string, open func(testing.TB, *pgxpool.Pool, postgres.Config) outbox) {
 	t.Parallel()
 	url := newDatabase(t)
-	dump, err := os.ReadFile("testdata/format1.sql")
+	dump, err := os.ReadFile("testdata/" + file)
 	testkit.Must(t, err)
 	run(t, connect(t, url), string(dump))
-	o := create(t, connect(t, url), postgres.Config{Schema: "public", Migrations: files("0001_columns.sql", "")})
+	o := open(t, connect(t, url), postgres.Config{Schema: "public", Migrations: files("0001_columns.sql", "")})
 	if s := testkit.Status(o.t, o.Store); s.Pending != 5 || s.Dead != 1 || s.Held != 1 {
 		t.Fatalf("the fixture has %+v", s.LaneStats)
 	}

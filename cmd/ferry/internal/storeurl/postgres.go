@@ -16,6 +16,10 @@ import (
 // poolSize lets each of the default eight lanes claim beside a heartbeat and a poll.
 const poolSize = 10
 
+// missedStandby marks a connection whose commit gave up waiting for a synchronous
+// standby. PostgreSQL only warns of that.
+const missedStandby = "missed standby"
+
 type postgresDB struct {
 	pool *pgxpool.Pool
 	name string
@@ -38,6 +42,11 @@ func dialPostgres(addr address, cfg Config) (Database, error) {
 		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // works behind any pooler
 	}
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "ferry")
+	conn.OnNotice = func(c *pgconn.PgConn, n *pgconn.Notice) {
+		if n.Routine == "SyncRepWaitForLSN" && n.SeverityUnlocalized == "WARNING" {
+			c.CustomData()[missedStandby] = true
+		}
+	}
 	pool, err := pgxpool.NewWithConfig(context.Background(), settings)
 	return postgresDB{pool, cfg.Name, postgres.Config{Schema: cfg.Schema, Lanes: cfg.Lanes}}, err
 }
@@ -60,7 +69,14 @@ func (d postgresDB) Open(ctx context.Context) (*Outbox, error) {
 		return nil, err
 	}
 	stream := func(ctx context.Context, chunks Chunks) error {
-		tx, err := d.pool.Begin(ctx)
+		conn, err := d.pool.Acquire(ctx)
+		if err != nil {
+			return err
+		}
+		defer conn.Release()
+		marks := conn.Conn().PgConn().CustomData()
+		delete(marks, missedStandby)
+		tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN; SET LOCAL client_min_messages = warning"})
 		if err != nil {
 			return err
 		}
@@ -75,6 +91,9 @@ func (d postgresDB) Open(ctx context.Context) (*Outbox, error) {
 		}
 		if err := tx.Commit(ctx); err != nil {
 			return fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+		}
+		if marks[missedStandby] != nil {
+			return fmt.Errorf("%w: the wait for a synchronous standby was cancelled, so a failover could undo it", ErrUnconfirmed)
 		}
 		return nil
 	}
