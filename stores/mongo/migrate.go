@@ -123,7 +123,7 @@ func (s *Store) createEvents(ctx context.Context, stored identity, cfg Config) e
 	}}, cfg.Indexes...)
 	if cfg.Validator != nil {
 		if err := installValidator(ctx, s.events, cfg.Validator); err != nil {
-			return err
+			return fmt.Errorf("install the validator: %w", err)
 		}
 	}
 	return createIndexes(ctx, s.events, indexes)

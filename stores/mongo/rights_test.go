@@ -61,9 +61,10 @@ func exercise(t *testing.T, db *driver.Database) (warnings []string) {
 	findings, err := store.Diagnose(ctx, store.Meta())
 	testkit.Must(t, err)
 	for _, f := range findings {
-		if f.Severity == ferry.SeverityProblem {
+		switch f.Severity {
+		case ferry.SeverityProblem:
 			t.Errorf("found %+v", f)
-		} else if f.Severity == ferry.SeverityWarning {
+		case ferry.SeverityWarning:
 			warnings = append(warnings, f.Check)
 		}
 	}

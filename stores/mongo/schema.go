@@ -98,33 +98,29 @@ func installValidator(ctx context.Context, events *driver.Collection, validator 
 		validator = bson.D{{Key: "$or", Value: bson.A{bson.M{"fields": bson.M{"$exists": false}}, validator}}}
 	}
 	wanted, err := bson.Marshal(validator)
-	if err == nil {
-		err = withShortLock(ctx, events, func(ctx context.Context) error {
-			spec, err := describe(ctx, events)
-			if err != nil || hasValidator(spec.Options, wanted) {
-				return err
-			}
-			return events.Database().RunCommand(ctx, bson.D{
-				{Key: "collMod", Value: events.Name()},
-				{Key: "validator", Value: bson.Raw(wanted)},
-				{Key: "validationLevel", Value: "moderate"},
-				{Key: "writeConcern", Value: bson.M{"w": 1}},
-			}).Err()
-		})
-	}
 	if err != nil {
-		return fmt.Errorf("install the validator: %w", err)
+		return err
 	}
-	return nil
+	spec, err := describe(ctx, events)
+	if err != nil || hasValidator(spec.Options, wanted) {
+		return err
+	}
+	return withShortLock(ctx, events, func(ctx context.Context) error {
+		return events.Database().RunCommand(ctx, bson.D{
+			{Key: "collMod", Value: events.Name()},
+			{Key: "validator", Value: bson.Raw(wanted)},
+			{Key: "validationLevel", Value: "moderate"},
+			{Key: "writeConcern", Value: bson.M{"w": 1}},
+		}).Err()
+	})
 }
 
-func hasValidator(options, wanted bson.Raw) bool {
-	installed, ok := options.Lookup("validator").DocumentOK()
+func hasValidator(settings, wanted bson.Raw) bool {
+	installed, ok := settings.Lookup("validator").DocumentOK()
 	if !ok {
-		return len(wanted) == len(emptyDocument)
+		members, err := wanted.Elements()
+		return err == nil && len(members) == 0
 	}
-	level, _ := options.Lookup("validationLevel").StringValueOK()
+	level, _ := settings.Lookup("validationLevel").StringValueOK()
 	return bytes.Equal(installed, wanted) && level == "moderate"
 }
-
-const emptyDocument = "\x05\x00\x00\x00\x00"
