@@ -46,8 +46,11 @@ func (f *Flow) prepareTopics(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err = f.checkTopics(ctx, client)
-	return err
+	if _, err := f.checkTopics(ctx, client); err != nil {
+		return err
+	}
+	kafkax.WarnOfRelease(ctx, client, f.log)
+	return nil
 }
 
 // checkTopics checks that the snapshot topic suits the input, and describes the input.

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -19,8 +20,14 @@ type base struct {
 	admin   *kgo.Client
 	topics  *topicCache
 
-	mu     sync.Mutex
-	closed map[string]txn.Identity // by transactional id; see [conn.noteClosed]
+	living   context.Context // ends at the close
+	end      context.CancelFunc
+	watchers sync.WaitGroup
+
+	mu      sync.Mutex
+	closed  map[string]txn.Identity  // by transactional id; see [conn.noteClosed]
+	watched map[string]bool          // outbox ids; see [base.watchHanging]
+	paused  map[string]time.Duration // by transactional id; see [laneProducer.transact]
 }
 
 func newBase(cluster Cluster, cfg Config) (*base, error) {
@@ -35,10 +42,19 @@ func newBase(cluster Cluster, cfg Config) (*base, error) {
 	if err != nil {
 		return nil, fail("make a client", err)
 	}
-	return &base{
+	b := &base{
 		cluster: cluster, cfg: cfg, hooks: hookq.NewSet(cfg.Hooks, cfg.Logger), admin: admin,
-		topics: newTopicCache(admin, cfg), closed: map[string]txn.Identity{},
-	}, nil
+		closed: map[string]txn.Identity{}, watched: map[string]bool{}, paused: map[string]time.Duration{},
+	}
+	b.topics = &topicCache{admin: admin, allAcks: cfg.Acks == AcksAll, grew: b.grew, known: map[string]*knownTopic{}}
+	b.living, b.end = context.WithCancel(context.Background())
+	return b, nil
+}
+
+func (b *base) grew(g GrowthInfo) {
+	b.cfg.Logger.Warn("a topic has gained partitions; its keys move, and their later events can overtake those that consumers have not read",
+		"topic", g.Topic, "from", g.From, "to", g.To)
+	hookq.Call(b.hooks, onPartitionsAdded, g)
 }
 
 // ping uses a new client, which tries the seeds in a new order.
@@ -69,6 +85,10 @@ func (b *base) checkStart(ctx context.Context) error {
 }
 
 func (b *base) close() {
+	b.mu.Lock()
+	b.end()
+	b.mu.Unlock()
+	b.watchers.Wait()
 	b.admin.Close()
 	b.hooks.Flush()
 }

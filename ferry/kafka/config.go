@@ -35,10 +35,12 @@ type Config struct {
 	TransactionalIDFunc func(context.Context) (string, error)
 
 	// TransactionTimeout is how long the broker lets a transaction stay open.
-	// Zero means 60 seconds.
+	// Zero means 60 seconds. A Sender may ask for up to 1% less, so that it can
+	// tell its own transactions from those of the id's other owners.
 	TransactionTimeout time.Duration
 
 	// SendTimeout bounds the sending of one batch. Zero means 30 seconds.
+	// A relay adds a quota's pause for a lone event that has timed out.
 	SendTimeout time.Duration
 
 	// Acks is who must have a record before it counts as sent.

@@ -62,10 +62,13 @@ func TestOptionsThatVoidAPromiseAreRefused(t *testing.T) {
 }
 
 func TestBrokerAddressWithAPasswordIsNotShown(t *testing.T) {
-	_, err := kafka.NewPublisher(kafka.Cluster{Brokers: []string{"user:secret@127.0.0.1:1"}}, kafka.Config{})
-	if testkit.WantError(t, err, ferry.ErrInvalid, "host:port"); strings.Contains(err.Error(), "secret") {
-		t.Error(err)
+	for _, broker := range []string{"user:secret@127.0.0.1:1", "user:secret", "user:secret:1", "[::1]:secret", "[secret", "password=aa&secret", "host;key=secret:1", "secret\x1b:1"} {
+		_, err := kafka.NewPublisher(kafka.Cluster{Brokers: []string{broker}}, kafka.Config{})
+		if testkit.WantError(t, err, ferry.ErrInvalid, "host:port"); strings.Contains(err.Error(), "secret") {
+			t.Error(err)
+		}
 	}
+	newPublisher(t, kafka.Cluster{Brokers: []string{"localhost", "kafka_1.local:9092", "[::1]:1", "[::1]", "::1", "[fe80::1%lo]:1"}}, kafka.Config{})
 }
 
 func TestUnreachableBrokerIsNamed(t *testing.T) {

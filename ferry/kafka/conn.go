@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/producer"
@@ -27,6 +24,9 @@ type conn struct {
 	info    ProducerInfo
 	closing sync.Once
 
+	// timedOut, if set, tells whether a fence was only the end of the transaction's time.
+	timedOut func(context.Context) bool
+
 	first           txn.Identity // at the start
 	commitUnsettled bool         // a commit was sent, and the identity has not followed it
 }
@@ -36,9 +36,8 @@ type connOptions struct {
 	id       string
 	receipts string
 
-	// resume, if set, is an earlier identity of this producer. The connect
-	// then fails as fenced if another has had the id since.
-	resume *txn.Identity
+	// timeout, unless it is zero, replaces [Config.TransactionTimeout].
+	timeout time.Duration
 
 	// impatient makes the connect fail with errUnfinished, instead of waiting.
 	impatient bool
@@ -69,7 +68,7 @@ func (c *conn) start(ctx context.Context, o connOptions) (err error) {
 		opts = append(opts, kgo.RequiredAcks(kgo.LeaderAck()))
 	}
 	c.Producer, err = producer.New(producer.Config{
-		Cluster: kafkax.Cluster(c.cluster), ID: o.id, TransactionTimeout: c.cfg.TransactionTimeout,
+		Cluster: kafkax.Cluster(c.cluster), ID: o.id, TransactionTimeout: cmp.Or(o.timeout, c.cfg.TransactionTimeout),
 		ManualTopic: o.receipts, Logger: c.cfg.Logger,
 	}, opts...)
 	if err != nil {
@@ -78,11 +77,6 @@ func (c *conn) start(ctx context.Context, o connOptions) (err error) {
 	// Initialising retries in silence; a ping says what is wrong.
 	if err := c.cluster.ping(ctx, c.Client()); err != nil {
 		return err
-	}
-	if o.resume != nil {
-		if err := c.checkStillOwner(ctx, *o.resume); err != nil {
-			return err
-		}
 	}
 	if start := time.Now(); o.impatient {
 		var stop func()
@@ -98,34 +92,6 @@ func (c *conn) start(ctx context.Context, o connOptions) (err error) {
 
 // errInitialising marks a failure that may have raised the id's epoch.
 var errInitialising = errors.New("initialise")
-
-// checkStillOwner fails if the broker's epoch shows that another producer has
-// had the id. It only looks: an InitProducerId that named the old identity would
-// abort a successor's open transaction before the broker compared the epochs.
-func (c *conn) checkStillOwner(ctx context.Context, old txn.Identity) error {
-	id := c.info.TransactionalID
-	described, err := kadm.NewClient(c.Client()).DescribeTransactions(ctx, id)
-	now := described[id]
-	if err = cmp.Or(err, now.Err); errors.Is(err, kerr.TransactionalIDNotFound) {
-		return nil
-	} else if kafkax.Unanswerable(ctx, c.Client(), kmsg.DescribeTransactions, err) {
-		c.cfg.Logger.Warn("it is unknown whether another producer has taken the transactional id; taking it", "id", id, "error", err)
-		return nil
-	} else if err != nil {
-		return err
-	}
-	protocol, err := transactionProtocol(ctx, c.Client())
-	if err != nil {
-		return err
-	}
-	// The end of this producer's last transaction may have raised the epoch:
-	// any end under protocol 2, and a timeout under protocol 1.
-	ended := strings.HasSuffix(now.State, "Abort") || protocol > 1 && strings.HasSuffix(now.State, "Commit")
-	if now.ProducerID == old.ID && (now.ProducerEpoch == old.Epoch || now.ProducerEpoch == old.Epoch+1 && ended) {
-		return nil
-	}
-	return kerr.ProducerFenced
-}
 
 func (c *conn) close() {
 	c.closing.Do(func() {
@@ -145,13 +111,16 @@ func (c *conn) learn(topics map[string]*kafkax.Topic) error {
 
 // transact sends records, of which the first events are not receipts, as one
 // transaction. If it returns an error the conn is spent, even if it committed.
-func (c *conn) transact(ctx context.Context, records []*kgo.Record, events int) (committed bool, failure *Error) {
+func (c *conn) transact(ctx context.Context, records []*kgo.Record, events int, timeout time.Duration) (committed bool, failure *Error) {
 	start := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, c.cfg.SendTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	outcome, err := c.Transact(ctx, records, nil)
 	if err != nil {
 		failure = failID("send", c.info.TransactionalID, cause(ctx, err))
+		if errors.Is(failure, ferry.ErrFenced) && c.timedOut != nil && c.timedOut(ctx) {
+			failure = &Error{Kind: ferry.ErrRetriable, Op: failure.Op, Err: fmt.Errorf("the transaction outlasted its timeout: %w", err)}
+		}
 		c.commitUnsettled = outcome == txn.Unknown || errors.Is(err, txn.ErrEndedTwice)
 	}
 	switch outcome {

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
@@ -24,11 +27,18 @@ func (p *Publisher) Diagnose(ctx context.Context, outbox ferry.Meta) ([]ferry.Fi
 	if err := p.Ping(ctx); err != nil {
 		return nil, err
 	}
-	d := diagnosis{base: p.base}
+	brokers, err := kadm.NewClient(p.base.admin).ListBrokers(ctx)
+	if err != nil {
+		return nil, fail("list the brokers", err)
+	}
+	d := diagnosis{base: p.base, size: len(brokers)}
 	d.acks()
 	d.brokers(ctx)
 	d.protocol(ctx)
 	d.transactions(ctx, outbox)
+	if len(d.cfg.Topics) == 0 {
+		d.check("topics", errors.New("none is named, so no event topic's settings or partitions are checked"), ferry.SeverityWarning, "", "name them, with --topics or Config.Topics")
+	}
 	for _, topic := range d.cfg.Topics {
 		info, err := describeTopic(ctx, d.admin, topic, false)
 		if err == nil {
@@ -36,6 +46,7 @@ func (p *Publisher) Diagnose(ctx context.Context, outbox ferry.Meta) ([]ferry.Fi
 		}
 		if d.check("topic "+topic, err, ferry.SeverityProblem, "it exists and may be written", "create the topic, and grant Write and DescribeConfigs on it") {
 			d.replicas(info)
+			d.keys(ctx, info)
 			if info.NoSettings == nil && d.known("size limit", "topic "+topic, info.Settings, kafkax.LimitSetting) {
 				d.sizeLimit("topic "+topic, info.Limit)
 			}
@@ -46,6 +57,7 @@ func (p *Publisher) Diagnose(ctx context.Context, outbox ferry.Meta) ([]ferry.Fi
 
 type diagnosis struct {
 	*base
+	size     int               // of the cluster, in brokers
 	defaults map[string]string // a broker's settings
 	findings []ferry.Finding
 }
@@ -70,7 +82,7 @@ func fault(bad bool, text string) error {
 
 func (d *diagnosis) acks() {
 	d.check("acks", fault(d.cfg.Acks != AcksAll, "only the leader acknowledges, so its failure can lose events"),
-		ferry.SeverityWarning, "all in-sync replicas acknowledge", "use acks=all")
+		ferry.SeverityProblem, "all in-sync replicas acknowledge", "use acks=all")
 }
 
 func (d *diagnosis) brokers(ctx context.Context) {
@@ -81,7 +93,7 @@ func (d *diagnosis) brokers(ctx context.Context) {
 	}
 	d.defaults = settings
 	d.election("the brokers' default", settings)
-	d.minInSync("the brokers' default", settings)
+	d.minInSync("the brokers' default", settings, ferry.SeverityWarning)
 	if limit, err := strconv.Atoi(settings["message.max.bytes"]); err == nil {
 		d.sizeLimit("the brokers' default", limit)
 	}
@@ -102,14 +114,14 @@ func (d *diagnosis) election(subject string, settings map[string]string) {
 		ferry.SeverityProblem, subject+": it is off", "set "+setting+"=false")
 }
 
-func (d *diagnosis) minInSync(subject string, settings map[string]string) {
+func (d *diagnosis) minInSync(subject string, settings map[string]string, severity ferry.Severity) {
 	if !d.known("in-sync replicas", subject, settings, "min.insync.replicas") {
 		return
 	}
 	least, _ := strconv.Atoi(settings["min.insync.replicas"])
 	detail := fmt.Sprintf("%s: min.insync.replicas is %d", subject, least)
 	d.check("in-sync replicas", fault(least < 2, detail+", so the loss of one broker can lose acknowledged records"),
-		ferry.SeverityWarning, detail, "in production, use 3 replicas and min.insync.replicas=2")
+		severity, detail, "in production, use 3 replicas and min.insync.replicas=2")
 }
 
 func (d *diagnosis) sizeLimit(subject string, limit int) {
@@ -123,13 +135,21 @@ func (d *diagnosis) replicas(info *kafkax.Topic) {
 	if sick := info.Sicknesses(true); len(sick) > 0 {
 		d.check("in-sync replicas", fmt.Errorf("%s: %w", subject, sick[0]), ferry.SeverityProblem, "", "bring its brokers back")
 	}
+	// A smaller cluster cannot do better, and is for development.
+	severity := ferry.SeverityWarning
+	if d.size >= 3 {
+		severity = ferry.SeverityProblem
+		if slices.ContainsFunc(info.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool { return len(p.Replicas) == 1 }) {
+			d.check("in-sync replicas", errors.New(subject+": it has one replica, so the loss of one broker loses its records"), severity, "", "give it 3 replicas")
+		}
+	}
 	if info.NoSettings != nil {
 		d.check(subject, fmt.Errorf("its replication is unknown, and its size limit is assumed: %w", info.NoSettings), ferry.SeverityWarning, "",
 			"grant DescribeConfigs on it, or look its settings up in your provider's console")
 		return
 	}
 	d.election(subject, info.Settings)
-	d.minInSync(subject, info.Settings)
+	d.minInSync(subject, info.Settings, severity)
 }
 
 func (d *diagnosis) protocol(ctx context.Context) {
@@ -166,5 +186,22 @@ func (d *diagnosis) transactions(ctx context.Context, outbox ferry.Meta) {
 	d.check("transactional ids", d.checkIDs(ctx, outbox), severity, "each lane's id may be written", "grant Write on the prefix of the ids")
 	if d.known("transaction timeout", "the brokers' default", d.defaults, maxTimeoutSetting) {
 		d.check("transaction timeout", d.checkTimeout(d.defaults), severity, fmt.Sprintf("the brokers allow %v", d.cfg.TransactionTimeout), "shorten the timeout")
+	}
+	d.release(ctx, outbox, severity)
+}
+
+func (d *diagnosis) release(ctx context.Context, outbox ferry.Meta, severity ferry.Severity) {
+	err := kafkax.CheckRelease(ctx, d.admin)
+	if !errors.Is(err, kafkax.ErrSkipsMarkers) {
+		d.check("broker release", err, ferry.SeverityWarning, "no broker runs Kafka 4.3 or 4.4", "make sure that it is not 4.3.0 to 4.3.2 or 4.4.0")
+		return
+	}
+	d.check("broker release", err, severity, "", "run Kafka 4.2, or a release with the fix; a broker does not tell its patch number, so check that yourself")
+	found, unknown := d.findHanging(ctx, outbox, slices.Clone(d.cfg.Topics))
+	for _, hanging := range found {
+		d.check("hanging transactions", hanging, ferry.SeverityProblem, "", "stop the relays, copy its records with a read_uncommitted consumer, and end it with kafka-transactions.sh")
+	}
+	if len(found) == 0 {
+		d.check("hanging transactions", unknown, ferry.SeverityWarning, "the lanes have none", "grant Read on the topics")
 	}
 }

@@ -30,6 +30,17 @@ type Hooks struct {
 
 	// OnTransactionAbort runs for a transaction that is known not to commit.
 	OnTransactionAbort func(ProducerInfo, error)
+
+	// OnPartitionsAdded runs when a topic that is in use has gained partitions,
+	// which moves its keys. A topic is looked at every 30 seconds while it gets
+	// records.
+	OnPartitionsAdded func(GrowthInfo)
+}
+
+// GrowthInfo describes a topic that has gained partitions.
+type GrowthInfo struct {
+	Topic    string
+	From, To int
 }
 
 // ProducerInfo names a producer.
@@ -54,6 +65,7 @@ func onPublished(h Hooks) func(PublishInfo)                { return h.OnPublishe
 func onError(h Hooks) func(ProducerInfo, error)            { return h.OnError }
 func onProducerFenced(h Hooks) func(ProducerInfo, error)   { return h.OnProducerFenced }
 func onTransactionAbort(h Hooks) func(ProducerInfo, error) { return h.OnTransactionAbort }
+func onPartitionsAdded(h Hooks) func(GrowthInfo)           { return h.OnPartitionsAdded }
 
 func (b *base) reportError(p ProducerInfo, err error) {
 	if hookq.Call2(b.hooks, onError, p, err); errors.Is(err, ferry.ErrFenced) {

@@ -52,8 +52,11 @@ func policyUnknown(info *kafkax.Topic) error {
 // recheckReceipts notices a receipts topic that has changed since the start.
 func (b *base) recheckReceipts(ctx context.Context, outbox ferry.Meta) error {
 	info, err := b.topics.get(ctx, b.receiptsTopic(outbox), time.Now().Add(-topicInfoAge))
-	if err != nil || checkReceipts(info, outbox) == nil {
+	if err != nil {
 		return err
+	}
+	if b.topics.markReceipts(info.Name); checkReceipts(info, outbox) == nil {
+		return nil
 	}
 	if errors.Is(info.Unavailable, kerr.UnknownTopicOrPartition) {
 		b.cfg.Logger.Error("the receipts topic is gone; creating it again, and open batches may repeat", "topic", info.Name)

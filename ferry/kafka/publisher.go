@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
@@ -37,7 +38,8 @@ func (p *Publisher) Ping(ctx context.Context) error { return p.base.ping(ctx) }
 
 // Prepare implements [ferry.Publisher]. It checks [Config.Topics]. In
 // transactional mode it also checks the right to the transactional ids, and
-// creates the receipts topic or checks the one that exists.
+// creates the receipts topic or checks the one that exists. On brokers that may
+// skip a transaction's marker, it warns and starts to look for hanging transactions.
 func (p *Publisher) Prepare(ctx context.Context, outbox ferry.Meta) error {
 	b := p.base
 	if err := b.checkStart(ctx); err != nil || !b.cfg.Transactional {
@@ -53,7 +55,13 @@ func (p *Publisher) Prepare(ctx context.Context, outbox ferry.Meta) error {
 	if err := b.checkTimeout(settings); err != nil {
 		return err
 	}
-	return b.ensureReceipts(ctx, outbox)
+	if err := b.ensureReceipts(ctx, outbox); err != nil {
+		return err
+	}
+	if kafkax.WarnOfRelease(ctx, b.admin, b.cfg.Logger) {
+		b.watchHanging(outbox)
+	}
+	return nil
 }
 
 // Writable implements [ferry.Publisher]. A topic is also unavailable while one
@@ -179,10 +187,7 @@ func (p *laneProducer) Send(ctx context.Context, msgs []ferry.Message, token str
 	ctx, stop := watch(ctx, func(ctx context.Context) error { return p.obstacle(ctx, topics, start) })
 	defer stop()
 	if c.cfg.Transactional {
-		if _, err := c.transact(ctx, append(records, p.writer.receipt(p.lane, token)), len(msgs)); err != nil {
-			return err
-		}
-		return nil
+		return p.transact(ctx, records, token)
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.SendTimeout)
@@ -196,6 +201,26 @@ func (p *laneProducer) Send(ctx context.Context, msgs []ferry.Message, token str
 	}
 	hookq.Call(c.hooks, onPublished, PublishInfo{c.info, len(msgs), start, time.Now()})
 	return nil
+}
+
+// transact gives one event that timed out under a quota the length of that pause
+// in addition, since its batch cannot shrink.
+func (p *laneProducer) transact(ctx context.Context, events []*kgo.Record, token string) error {
+	c, id := p.conn, p.writer.id
+	c.mu.Lock()
+	timeout := c.cfg.SendTimeout + c.paused[id]
+	delete(c.paused, id)
+	c.mu.Unlock()
+	_, err := c.transact(ctx, append(events, p.writer.receipt(p.lane, token)), len(events), timeout)
+	if err == nil {
+		return nil
+	}
+	if len(events) == 1 {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.paused[id] = c.Throttle()
+	}
+	return err
 }
 
 // obstacle returns the sickness that a slow send is waiting for, if there is one.

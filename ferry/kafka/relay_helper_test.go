@@ -92,14 +92,16 @@ func (r *rig) run(cfg kafka.Config) (stop func()) {
 }
 
 // write commits n events of size bytes or more for each topic, over 8 keys.
-func (r *rig) write(n, size int, topics ...string) {
+func (r *rig) write(n, size int, topics ...string) { r.writeKeys(n, size, 8, topics...) }
+
+func (r *rig) writeKeys(n, size, keys int, topics ...string) {
 	var events []ferry.Event[[]byte]
 	for range n {
 		for _, topic := range topics {
 			i := len(r.written[topic])
 			value := fmt.Sprintf("%06d%*s", i, size, "")
 			r.written[topic] = append(r.written[topic], value)
-			events = append(events, ferry.Event[[]byte]{Topic: topic, Key: fmt.Append(nil, "k", i%8), Value: []byte(value)})
+			events = append(events, ferry.Event[[]byte]{Topic: topic, Key: fmt.Append(nil, "k", i%keys), Value: []byte(value)})
 		}
 	}
 	testkit.Must(r, ferry.New(r.store, codec.Bytes(), ferry.Route[[]byte]{}).EnqueueEvents(r.Context(), r.store.NoTx(), events...))

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -27,8 +28,8 @@ type Sender struct {
 	// turn is the lock on the fields below.
 	turn   chan struct{}
 	conn   *conn
-	last   connOptions // how to carry on from the last conn
-	fenced error       // set for good, unless the sender recovers from fences
+	owner  *ownership // nil until it has had an id, or to take it back
+	fenced error      // set for good, unless the sender recovers from fences
 }
 
 // A Result is what became of one message.
@@ -121,16 +122,22 @@ func (s *Sender) take(ctx context.Context, fn func(context.Context) error) error
 	case s.closing.Err() != nil:
 		return &Error{Kind: ferry.ErrFatal, Op: "send", Err: kgo.ErrClientClosed}
 	case ctx.Err() != nil:
-		return &Error{Kind: ferry.ErrBackpressure, Op: "wait for earlier batches", Err: ctx.Err()}
+		return s.reject(&Error{Kind: ferry.ErrBackpressure, Op: "wait for earlier batches", Err: ctx.Err()})
 	}
 	return fn(ctx)
+}
+
+// reject reports a call that fails before it reaches a producer.
+func (s *Sender) reject(err error) error {
+	hookq.Call2(s.base.hooks, onError, ProducerInfo{s.base.cfg.TransactionalID}, err)
+	return err
 }
 
 // send returns an error that fails the whole batch, or fills in the results.
 func (s *Sender) send(ctx context.Context, msgs []ferry.Message, results []Result) error {
 	for _, m := range msgs {
 		if err := topicname.Check(m.Topic); err != nil {
-			return &Error{Kind: ferry.ErrPoison, Op: "send", Err: fmt.Errorf("%w message: %w", ferry.ErrInvalid, err)}
+			return s.reject(&Error{Kind: ferry.ErrPoison, Op: "send", Err: fmt.Errorf("%w message: %w", ferry.ErrInvalid, err)})
 		}
 	}
 	if err := s.connect(ctx); err != nil {
@@ -157,7 +164,8 @@ func (s *Sender) send(ctx context.Context, msgs []ferry.Message, results []Resul
 		s.sendEach(ctx, records, refusals, results)
 		return nil
 	}
-	committed, failure := s.conn.transact(ctx, records, len(records))
+	s.owner.began = time.Now()
+	committed, failure := s.conn.transact(ctx, records, len(records), s.base.cfg.SendTimeout)
 	if failure != nil {
 		s.disconnect()
 		s.noteFence(failure)
@@ -215,25 +223,63 @@ func (s *Sender) sendEach(ctx context.Context, records []*kgo.Record, refusals [
 }
 
 func (s *Sender) connect(ctx context.Context) error {
-	if s.conn != nil || s.fenced != nil {
+	if s.fenced != nil {
+		hookq.Call2(s.base.hooks, onError, ProducerInfo{s.owner.id}, s.fenced)
 		return s.fenced
+	} else if s.conn != nil {
+		return nil
 	}
 	var o connOptions
+	var owner *ownership
 	err := s.base.checkStart(ctx)
 	if err == nil && s.base.cfg.Transactional {
-		if o.id, err = s.base.cfg.resolveID(ctx); o.id == s.last.id {
-			o = s.last
+		if o.id, err = s.base.cfg.resolveID(ctx); err == nil {
+			owner, err = s.ownID(ctx, o.id)
 		}
 	}
 	if err != nil {
 		s.base.reportError(ProducerInfo{o.id}, err)
+		s.noteFence(err)
 		return err
 	}
-	if s.conn, err = s.base.connect(ctx, o); errors.Is(err, errInitialising) {
-		s.last.resume = nil // or its own new epoch would pass for a successor's
+	if owner == nil {
+		s.conn, err = s.base.connect(ctx, o)
+		return err
 	}
-	s.noteFence(err)
-	return err
+
+	o.timeout = owner.timeout
+	if s.conn, err = s.base.connect(ctx, o); err != nil {
+		owner.reinitialised = owner.reinitialised || errors.Is(err, errInitialising)
+		return err
+	}
+	s.owner = &ownership{id: o.id, timeout: o.timeout}
+	s.conn.timedOut = s.timedOut
+	return nil
+}
+
+// ownID fails as fenced if this sender had the id, and another has had it since.
+func (s *Sender) ownID(ctx context.Context, id string) (owner *ownership, err error) {
+	if owner = s.owner; owner == nil || owner.id != id {
+		kafkax.WarnOfRelease(ctx, s.base.admin, s.base.cfg.Logger)
+		owner, err = s.base.newOwnership(ctx, id)
+	} else if err = s.base.checkOwner(ctx, owner); errors.Is(err, errOwnerUnknown) {
+		s.base.cfg.Logger.Warn("it is unknown whether another producer has taken the transactional id; taking it", "id", id, "error", err)
+		err = nil
+	}
+	if err != nil {
+		return nil, failID("connect", id, err)
+	}
+	return owner, nil
+}
+
+// timedOut tells the broker's abort of a slow transaction from a fence, which
+// has the same code. If it gets no answer now, the next connect asks again.
+func (s *Sender) timedOut(ctx context.Context) bool {
+	if s.owner.identity = s.conn.Identity(); !s.owner.lapsed() || s.base.cfg.AutoRecoverFromFence {
+		return false
+	}
+	err := s.base.checkOwner(ctx, s.owner)
+	return !errors.Is(err, kerr.ProducerFenced) && !errors.Is(err, errOwnerUnknown)
 }
 
 // disconnect remembers who the producer was, so that reconnecting after an
@@ -243,16 +289,17 @@ func (s *Sender) disconnect() {
 		return
 	}
 	if s.base.cfg.Transactional {
-		s.last = connOptions{id: s.conn.info.TransactionalID, resume: new(s.conn.Identity())}
+		s.owner.identity = s.conn.Identity()
 	}
 	s.conn.close()
 	s.conn = nil
 }
 
 func (s *Sender) noteFence(err error) {
-	if e, ok := errors.AsType[*Error](err); ok && errors.Is(e, ferry.ErrFenced) {
-		s.last.resume = nil
-		if !s.base.cfg.AutoRecoverFromFence {
+	if e, ok := errors.AsType[*Error](err); ok && errors.Is(e, ferry.ErrFenced) && s.owner != nil {
+		if s.base.cfg.AutoRecoverFromFence {
+			s.owner = nil
+		} else {
 			s.fenced = &Error{Kind: e.Kind, Op: e.Op, Err: e.Err} // later batches are not even sent
 		}
 	}

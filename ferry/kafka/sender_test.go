@@ -76,7 +76,7 @@ func TestFencedSenderStaysFenced(t *testing.T) {
 		testkit.WantError(t, send(t, old, topic, "old 3"), ferry.ErrFenced)
 		testkit.Must(t, send(t, successor, topic, "new 2"))
 		wantValues(t, brokers, topic, "old 1", "new 1", "new 2")
-		log.want(t, "connect publish abort error fenced disconnect")
+		log.want(t, "connect publish abort error fenced disconnect error")
 	})
 }
 

@@ -188,6 +188,7 @@ func TestLongSickTopicsOfARealClusterStopNoOther(t *testing.T) {
 			})
 			testkit.Eventually(t, "the healthy events are delivered", func() bool { return testkit.Status(t, r.store).Pending == 0 })
 			r.arrived(good, 1)
+			t.Logf("%d times a lane took a spare id", r.logged("spare transactional id"))
 			k.Nodes[2].Start()
 			r.await(0)
 			for _, topic := range []string{good, strict, "lone"} {

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -20,6 +21,7 @@ const topicInfoAge = 30 * time.Second
 type topicCache struct {
 	admin   *kgo.Client
 	allAcks bool
+	grew    func(GrowthInfo)
 
 	mu        sync.Mutex
 	known     map[string]*knownTopic
@@ -31,10 +33,18 @@ type knownTopic struct {
 	info    *kafkax.Topic
 	sick    []kafkax.Sickness // by its metadata
 	refused []refusal
+
+	// The most partitions that the topic with this id has had. A broker that lags may report fewer.
+	id         [16]byte
+	partitions int
+	receipts   bool // their partitions go by lane, not by key
 }
 
-func newTopicCache(admin *kgo.Client, cfg Config) *topicCache {
-	return &topicCache{admin: admin, allAcks: cfg.Acks == AcksAll, known: map[string]*knownTopic{}}
+// names returns the topics that have been in use.
+func (c *topicCache) names() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.known))
 }
 
 // get returns what is known of a topic, and asks if that dates from before since.
@@ -62,6 +72,12 @@ func (c *topicCache) refresh(ctx context.Context, topic string) (*kafkax.Topic, 
 	} else if info.At.Before(k.info.At) {
 		return info, nil
 	}
+	if n := len(info.Partitions); n > 0 && (info.ID != k.id || n > k.partitions) {
+		if info.ID == k.id && k.partitions > 0 && !k.receipts {
+			c.grew(GrowthInfo{topic, k.partitions, n})
+		}
+		k.id, k.partitions = info.ID, n
+	}
 	sick := info.Sicknesses(c.allAcks)
 	for i, s := range sick {
 		if j := slices.IndexFunc(k.sick, s.SamePartition); j >= 0 && s.Seen.Sub(k.sick[j].Seen) < sameSickness {
@@ -71,6 +87,13 @@ func (c *topicCache) refresh(ctx context.Context, topic string) (*kafkax.Topic, 
 	k.info, k.sick = info, sick
 	k.refused = slices.DeleteFunc(k.refused, func(r refusal) bool { return r.over(info) })
 	return info, nil
+}
+
+// markReceipts says that a known topic holds receipts.
+func (c *topicCache) markReceipts(topic string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.known[topic].receipts = true
 }
 
 // forget has every topic described again, after a failure that a changed topic could explain.

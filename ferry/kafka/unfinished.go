@@ -17,10 +17,12 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
+// withSpares returns all the ids of a lane.
+//
 // A transaction that has touched a sick partition is decided but cannot end,
 // since its marker cannot be written there. Until it does, its id can be neither
 // used nor initialised. A lane then goes on under one of its spare ids.
-const spareIDs = 3
+func withSpares(id string) []string { return []string{id, id + "-1", id + "-2", id + "-3"} }
 
 // unfinishedAfter is how long to wait for a marker whose partition shows no sickness.
 const unfinishedAfter = 10 * time.Second
@@ -117,11 +119,7 @@ func (c *conn) noteClosed() {
 // connectLane connects under the first of a lane's ids that is usable.
 func (b *base) connectLane(ctx context.Context, w writer) (c *conn, err error) {
 	var first error
-	for spare := range 1 + spareIDs {
-		id := w.id
-		if spare > 0 {
-			id = fmt.Sprintf("%s-%d", w.id, spare)
-		}
+	for _, id := range withSpares(w.id) {
 		if c, err = b.connect(ctx, connOptions{id: id, receipts: w.receipts, impatient: true}); !errors.Is(err, errUnfinished) {
 			if err == nil && first != nil {
 				b.cfg.Logger.Warn("a lane goes on under a spare transactional id", "id", id, "error", first)

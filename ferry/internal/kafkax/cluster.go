@@ -10,9 +10,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"reflect"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -76,6 +77,8 @@ func (c Cluster) Logger() kgo.Logger {
 // clients to close would call.
 type sharedMechanism struct{ sasl.Mechanism }
 
+var brokerAddress = regexp.MustCompile(`^([\pL\pN_.-]+|\[[\w:.%-]+\])(:\d+)?$|^:\d+$`)
+
 // Check refuses a cluster that cannot be dialled, or whose options take over
 // a setting that a promise rests on. Its error matches ferry.ErrInvalid.
 func (c Cluster) Check() error {
@@ -84,7 +87,7 @@ func (c Cluster) Check() error {
 	}
 	for i, broker := range c.Brokers {
 		// The address is not shown, since it may hold a password.
-		if strings.TrimSpace(broker) == "" || strings.ContainsAny(broker, "/@, ") {
+		if _, notIP := netip.ParseAddr(broker); notIP != nil && !brokerAddress.MatchString(broker) {
 			return fmt.Errorf("%w broker %d of %d: write it as host:port", ferry.ErrInvalid, i+1, len(c.Brokers))
 		}
 	}

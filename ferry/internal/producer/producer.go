@@ -51,7 +51,7 @@ func New(cfg Config, opts ...kgo.Opt) (*Producer, error) {
 	p := &Producer{cfg: cfg, topics: map[string]*kafkax.Topic{}}
 	p.log.user = cfg.Cluster.Logger()
 	opts = append(opts,
-		kgo.WithHooks(&p.wire),
+		kgo.WithHooks(&p.wire, &p.log),
 		kgo.WithLogger(&p.log),
 		kgo.RecordPartitioner(keyPartitioner{cfg.ManualTopic}),
 		kgo.ProducerBatchMaxBytesFn(p.limit),

@@ -29,6 +29,9 @@ type refusalLog struct {
 
 	mu    sync.Mutex
 	heard []kafkax.Sickness // the latest of each partition
+
+	pause       time.Duration
+	pausedUntil time.Time
 }
 
 // listen lasts until stop is called.
@@ -114,13 +117,37 @@ func (p *Producer) Refusals() []kafkax.Sickness {
 	return slices.Clone(p.log.heard)
 }
 
-// explain adds to a send's timeout the sick partition behind it, if there is one.
-// It adds only text: the code says nothing of what became of the other records.
+// OnBrokerThrottle implements [kgo.HookBrokerThrottle].
+func (l *refusalLog) OnBrokerThrottle(_ kgo.BrokerMetadata, pause time.Duration, _ bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if until := time.Now().Add(pause); until.After(l.pausedUntil) {
+		l.pause, l.pausedUntil = pause, until
+	}
+}
+
+// Throttle returns the length of the pause that a quota imposes now, or zero.
+func (p *Producer) Throttle() time.Duration {
+	p.log.mu.Lock()
+	defer p.log.mu.Unlock()
+	if time.Now().After(p.log.pausedUntil) {
+		return 0
+	}
+	return p.log.pause
+}
+
+// explain adds to a send's timeout the sick partition or the quota behind it.
+// It adds only text: a code says nothing of what became of the other records.
 func (p *Producer) explain(ctx context.Context, err error) error {
-	sick := p.Refusals()
-	if err == nil || ctx.Err() == nil || len(sick) == 0 {
+	if err == nil || ctx.Err() == nil {
 		return err
 	}
-	last := slices.MaxFunc(sick, func(a, b kafkax.Sickness) int { return a.Seen.Compare(b.Seen) })
-	return fmt.Errorf("%w; topic %q: %s", err, last.Topic, last.Error())
+	if sick := p.Refusals(); len(sick) > 0 {
+		last := slices.MaxFunc(sick, func(a, b kafkax.Sickness) int { return a.Seen.Compare(b.Seen) })
+		return fmt.Errorf("%w; topic %q: %s", err, last.Topic, last.Error())
+	}
+	if pause := p.Throttle(); pause > 0 {
+		return fmt.Errorf("%w; a quota has paused this producer for %v", err, pause)
+	}
+	return err
 }

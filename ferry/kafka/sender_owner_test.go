@@ -1,0 +1,105 @@
+package kafka_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
+)
+
+// giveUpAt sends a batch, and cancels it when it meets the fault.
+func giveUpAt(t *testing.T, fault *faultproxy.Fault, s *kafka.Sender, topic string) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	go func() {
+		select {
+		case <-fault.Hit():
+		case <-ctx.Done():
+		}
+		cancel()
+	}()
+	_, err := s.SendBatch(ctx, messages(topic, "given up")...)
+	testkit.WantError(t, err, context.Canceled)
+}
+
+func TestReconnectingDoesNotFenceASuccessorThatAborted(t *testing.T) {
+	t.Parallel()
+	for protocol, opening := range map[int]kmsg.Key{1: kmsg.AddPartitionsToTxn, 2: kmsg.Produce} {
+		brokers := testkit.BrokersOn(t, protocol)
+		cluster, proxy := proxied(t, brokers)
+		topic, refusing := testkit.Topic(t, brokers, 1), testkit.Topic(t, brokers, 1, "message.timestamp.before.max.ms=0")
+		cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: 2 * time.Second}
+		old := newSender(t, cluster, cfg)
+		giveUpAt(t, proxy.Hold(opening), old, topic)
+		time.Sleep(cfg.TransactionTimeout) // an abort could now be that of its own transaction
+
+		successor := newSender(t, kafka.Cluster{Brokers: brokers}, cfg)
+		testkit.WantError(t, send(t, successor, refusing, "aborted"), nil, "INVALID_TIMESTAMP")
+		testkit.WantError(t, send(t, old, topic, "old"), ferry.ErrFenced)
+		testkit.Must(t, successor.Ping(t.Context()))
+	}
+}
+
+func TestUnansweredInitDoesNotLetASenderFenceASuccessor(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, func(t *testing.T, brokers []string) {
+		cluster, proxy := proxied(t, brokers)
+		topic, cfg := testkit.Topic(t, brokers, 1), kafka.Config{Transactional: true, TransactionalID: testkit.Name(t)}
+		old, successor := newSender(t, cluster, cfg), newSender(t, kafka.Cluster{Brokers: brokers}, cfg)
+		giveUpAt(t, proxy.HoldReply(kmsg.Produce), old, topic)
+		giveUpAt(t, proxy.HoldReply(kmsg.InitProducerID), old, topic)
+		testkit.Must(t, send(t, successor, topic, "new 1"))
+		testkit.WantError(t, send(t, old, topic, "old"), ferry.ErrFenced)
+		testkit.Must(t, send(t, successor, topic, "new 2"))
+	})
+}
+
+func TestOwnTimeoutDoesNotFenceASender(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, outlivesItsTimeout)
+}
+
+// There a timeout raises the epoch twice.
+func TestLongOwnTimeoutDoesNotFenceASenderOnKafka400(t *testing.T) {
+	testkit.Long(t)
+	outlivesItsTimeout(t, testkit.StartKafka(t, testkit.KafkaConfig{Version: "4.0.0", LongLived: true}).Brokers)
+}
+
+func outlivesItsTimeout(t *testing.T, brokers []string) {
+	for name, waits := range map[string]bool{"it has given up": false, "it still waits": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster, proxy := proxied(t, brokers)
+			topic, admin := testkit.Topic(t, brokers, 1), testkit.Admin(t, brokers)
+			cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: 3 * time.Second, SendTimeout: neverTimesOut}
+			// A new broker may refuse a first request, and the held reply would then begin no transaction.
+			warm := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: cfg.TransactionalID})
+			testkit.Must(t, send(t, warm, topic, "first"))
+			s, held, result := newSender(t, cluster, cfg), proxy.HoldReply(kmsg.Produce), make(chan error, 1)
+			if waits {
+				go func() { result <- send(t, s, topic, "late") }()
+			} else {
+				giveUpAt(t, held, s, topic)
+			}
+			testkit.Eventually(t, "the broker aborts the transaction", func() bool {
+				described, err := admin.DescribeTransactions(t.Context(), cfg.TransactionalID)
+				return err == nil && described[cfg.TransactionalID].State == "CompleteAbort"
+			})
+			if held.Release(); waits {
+				if err := testkit.Receive(t, "the result", result); !errors.Is(err, ferry.ErrRetriable) {
+					t.Fatalf("the late send ended with: %v", err)
+				}
+			}
+			testkit.Must(t, send(t, s, topic, "next"))
+			wantValues(t, brokers, topic, "first", "next")
+		})
+	}
+}
