@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
 // An ownership is what a Sender knows of its hold on a transactional id. With it
@@ -64,17 +65,21 @@ var errOwnerUnknown = errors.New("the cluster does not describe transactions")
 func (b *base) describeID(ctx context.Context, id string) (*kadm.DescribedTransaction, error) {
 	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
-	described, err := kadm.NewClient(b.admin).DescribeTransactions(ctx, id)
-	now := described[id]
-	switch err = cmp.Or(err, now.Err); {
-	case errors.Is(err, kerr.TransactionalIDNotFound):
-		return nil, nil
-	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
-		return nil, err
-	case kafkax.Unanswerable(ctx, b.admin, kmsg.DescribeTransactions, err):
-		return nil, errOwnerUnknown
+	for {
+		described, err := kadm.NewClient(b.admin).DescribeTransactions(ctx, id)
+		now := described[id]
+		switch err = cmp.Or(err, now.Err); {
+		case errors.Is(err, kerr.TransactionalIDNotFound):
+			return nil, nil
+		case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
+			return nil, err
+		case kerr.IsRetriable(err) && backoff.Sleep(ctx, 100*time.Millisecond):
+			continue // the coordinator is starting or moving, and franz-go does not wait for it here
+		case kafkax.Unanswerable(ctx, b.admin, kmsg.DescribeTransactions, err):
+			return nil, errOwnerUnknown
+		}
+		return &now, err
 	}
-	return &now, err
 }
 
 // checkOwner returns kerr.ProducerFenced if another producer has had the id.

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -62,6 +64,16 @@ func TestUnansweredInitDoesNotLetASenderFenceASuccessor(t *testing.T) {
 	})
 }
 
+func TestSenderWaitsForTheCoordinatorOfANewCluster(t *testing.T) {
+	t.Parallel()
+	fake := newFake(t)
+	starting := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator}, Err: kerr.CoordinatorNotAvailable, Count: 6})
+	s := newSender(t, kafka.Cluster{Brokers: fake.ListenAddrs()}, kafka.Config{Transactional: true, TransactionalID: "id"})
+	if testkit.Must(t, send(t, s, "good", "x")); starting.Hits() != 6 {
+		t.Errorf("the coordinator was missing %d times", starting.Hits())
+	}
+}
+
 func TestOwnTimeoutDoesNotFenceASender(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, outlivesItsTimeout)
@@ -80,9 +92,6 @@ func outlivesItsTimeout(t *testing.T, brokers []string) {
 			cluster, proxy := proxied(t, brokers)
 			topic, admin := testkit.Topic(t, brokers, 1), testkit.Admin(t, brokers)
 			cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: 3 * time.Second, SendTimeout: neverTimesOut}
-			// A new broker may refuse a first request, and the held reply would then begin no transaction.
-			warm := newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, TransactionalID: cfg.TransactionalID})
-			testkit.Must(t, send(t, warm, topic, "first"))
 			s, held, result := newSender(t, cluster, cfg), proxy.HoldReply(kmsg.Produce), make(chan error, 1)
 			if waits {
 				go func() { result <- send(t, s, topic, "late") }()
@@ -99,7 +108,7 @@ func outlivesItsTimeout(t *testing.T, brokers []string) {
 				}
 			}
 			testkit.Must(t, send(t, s, topic, "next"))
-			wantValues(t, brokers, topic, "first", "next")
+			wantValues(t, brokers, topic, "next")
 		})
 	}
 }
