@@ -112,7 +112,7 @@ func (r *rig) await(held int) {
 	r.Helper()
 	testkit.Eventually(r, fmt.Sprintf("0 pending and %d held", held), func() bool {
 		status := testkit.Status(r, r.store)
-		return status.Pending == 0 && status.Dead == 0 && int(status.Held) == held
+		return status.Pending == 0 && status.Dead == 0 && status.Held == held
 	})
 }
 

@@ -181,7 +181,7 @@ func TestLongSickTopicsOfARealClusterStopNoOther(t *testing.T) {
 			load := func(until func() bool) {
 				testkit.Eventually(t, "the load has had its effect", func() bool { r.write(8, 0, good, strict, "lone"); return until() })
 			}
-			load(func() bool { return 3*len(r.written[good])-int(testkit.Status(t, r.store).Pending) > 1000 })
+			load(func() bool { return 3*len(r.written[good])-testkit.Status(t, r.store).Pending > 1000 })
 			k.Nodes[2].Kill()
 			load(func() bool {
 				return r.logged("waiting for their topic", "LEADER_NOT_AVAILABLE") > 0 && r.logged("waiting for their topic", "NOT_ENOUGH_REPLICAS") > 0

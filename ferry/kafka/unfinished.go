@@ -113,7 +113,7 @@ func (c *conn) noteClosed() {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.base.closed[c.info.TransactionalID] = last
+	c.closed[c.info.TransactionalID] = last
 }
 
 // connectLane connects under the first of a lane's ids that is usable.
