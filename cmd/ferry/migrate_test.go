@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
 func TestOnlyNewIDChangesAnOutboxsIdentity(t *testing.T) {
@@ -50,6 +52,23 @@ func TestPrintedMigrationsMakeAWorkingOutbox(t *testing.T) {
 	offline("migrate", "--dir", dir).exits(0)
 	command(t, "migrate", "--dir", dir, "--outbox", f.name).exits(1, "left alone")
 	command(t, "migrate", "--print", "--outbox", f.name, "--store", testkit.RedisURL(t)).exits(1, "only PostgreSQL")
+}
+
+func TestUpgradeAddsOneFileAndNeedsTheOwner(t *testing.T) {
+	t.Parallel()
+	f, dir := newFixture(t, testkit.PostgresURL(t)), t.TempDir()
+	files, err := postgres.Migrations(f.name, postgres.Config{Schema: f.name})
+	testkit.Must(t, err)
+	first := files[0] // the first release's only file
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, first.Name), []byte(first.SQL), 0o600))
+	f.command("migrate", "--schema", f.name, "--dir", dir).exits(0, "0002_"+f.name+"_outbox_revision_1.sql")
+
+	psql(t, f.url, first.SQL+fmt.Sprintf("CREATE ROLE %s; GRANT USAGE ON SCHEMA %[1]s TO %[1]s; GRANT ALL ON ALL TABLES IN SCHEMA %[1]s TO %[1]s;", f.name))
+	t.Cleanup(func() { psql(t, f.url, fmt.Sprintf("DROP SCHEMA %s CASCADE; DROP ROLE %[1]s;", f.name)) })
+	service := fixture{t, f.url + "&role=" + f.name, f.name}
+	service.command("migrate", "--schema", f.name).exits(1, "revision 0", "role that owns").never("is ready")
+	f.command("migrate", "--schema", f.name).exits(0, "is ready")
+	service.command("migrate", "--schema", f.name).exits(0, "is ready")
 }
 
 func TestARestoredDumpIsReportedAndDelivers(t *testing.T) {

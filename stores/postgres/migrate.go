@@ -26,8 +26,21 @@ const (
 // writers and relays keep running. Any number of processes may call it at once.
 // If there is nothing to do it only reads. While something like pg_dump holds a
 // lock that it needs, it tries again until ctx ends.
+//
+// An outbox works without Ferry's latest revision. If nothing else is missing and
+// the role may not add that, Migrate logs a warning and succeeds.
 func Migrate(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) error {
-	return outboxError("migrate", name, migrateOutbox(ctx, db, name, cfg))
+	err := migrateOutbox(ctx, db, name, cfg)
+	if state := sqlState(err); (state == notAllowed || state == readOnly) && isUsable(ctx, db, name, cfg) {
+		slog.WarnContext(ctx, "ferry: the outbox works, but lacks this release's revision; run ferry migrate as the role that owns its tables", "name", name, "error", err)
+		return nil
+	}
+	return outboxError("migrate", name, err)
+}
+
+func isUsable(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) bool {
+	s, err := open(ctx, db, name, cfg)
+	return err == nil && s.checkFunctions(ctx, s.q) == nil
 }
 
 func migrateOutbox(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) error {

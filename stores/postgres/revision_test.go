@@ -3,9 +3,12 @@ package postgres_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
@@ -57,7 +60,6 @@ func TestRevision0WorksUntilItIsMigrated(t *testing.T) {
 			relay.tour()
 			relay.press()
 			relay.expectFinding("revision", ferry.SeverityWarning, "revision 0")
-			testkit.WantError(t, postgres.Migrate(t.Context(), relay.db, name, relay.cfg), nil, "role that owns")
 
 			relay.add(relay.NoTx(), "open")
 			relay.expect("open")
@@ -77,6 +79,37 @@ func TestRevision0WorksUntilItIsMigrated(t *testing.T) {
 			relay.expectFinding("format", ferry.SeverityOK, "format 1")
 		})
 	}
+}
+
+// It is not parallel, because it replaces the default logger.
+func TestServiceThatMayNotAddTheRevisionStillStarts(t *testing.T) {
+	var log strings.Builder
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+
+	owner := newRevision0(t)
+	writer := owner.as(manualGrants(t, "writer"))
+	for cause, db := range map[string]*pgxpool.Pool{
+		"must be owner": writer.db,
+		"read-only":     connect(t, testkit.PostgresURL(t), setting("default_transaction_read_only", "on")),
+	} {
+		log.Reset()
+		create(t, db, owner.cfg).expectFinding("revision", ferry.SeverityWarning, "revision 0")
+		if got := log.String(); !strings.Contains(got, "level=WARN") || !strings.Contains(got, "ferry migrate") || !strings.Contains(got, cause) {
+			t.Errorf("the log should warn of %q, and say what to do: %s", cause, got)
+		}
+	}
+	writer.add(writer.NoTx(), "a")
+	owner.expect("a")
+
+	// What the service cannot do without still fails.
+	typed := owner.cfg
+	typed.Migrations = typedFiles
+	testkit.WantError(t, postgres.Migrate(t.Context(), writer.db, name, typed), nil, "role that owns")
+	testkit.WantError(t, postgres.Migrate(t.Context(), writer.db, "other", owner.cfg), nil, "role that owns")
+	renamed := postgres.Config{Schema: newSchema(t, owner.db, "")}
+	owner.exec("ALTER SCHEMA SCHEMA_ RENAME TO " + renamed.Schema)
+	testkit.WantError(t, postgres.Migrate(t.Context(), writer.db, name, renamed), nil, "role that owns")
 }
 
 func TestLaterRevisionIsUsedAndLeftAlone(t *testing.T) {

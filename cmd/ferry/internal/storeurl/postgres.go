@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -55,8 +56,22 @@ func (d postgresDB) ping(ctx context.Context) error { return d.pool.Ping(ctx) }
 
 func (d postgresDB) Close() { d.pool.Close() }
 
+// Migrate fails for a role that may not add the revision, which [postgres.Migrate] lets pass.
 func (d postgresDB) Migrate(ctx context.Context) error {
-	return postgres.Migrate(ctx, d.pool, d.name, d.cfg)
+	if err := postgres.Migrate(ctx, d.pool, d.name, d.cfg); err != nil {
+		return err
+	}
+	store, err := postgres.Open(ctx, d.pool, d.name, d.cfg)
+	if err != nil {
+		return err
+	}
+	findings, err := store.Diagnose(ctx, store.Meta())
+	for _, f := range findings {
+		if f.Check == "revision" && f.Severity != ferry.SeverityOK {
+			return fmt.Errorf("%s; migrate on the primary, as the role that owns the tables", f.Detail)
+		}
+	}
+	return err
 }
 
 func (d postgresDB) ResetID(ctx context.Context) error {
