@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -92,6 +93,23 @@ func TestWriteThatMissedTheStandbyHasFailed(t *testing.T) {
 	p.expectCancelToFail("an inbox's record", once)
 	p.expectCancelToFail("the redelivery, which finds that record", once)
 
+	// A handler may choose not to wait.
+	_, err := inbox.Once(t.Context(), "hasty", func(ctx context.Context, tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, "SET LOCAL synchronous_commit = local")
+		return err
+	})
+	testkit.Must(t, err)
+
+	// One that ends its transaction must not get another's committed in its place.
+	var other pgx.Tx
+	_, err = inbox.Once(t.Context(), "undone", func(ctx context.Context, tx pgx.Tx) error {
+		err := tx.Rollback(ctx)
+		other = begin(t, o.db)
+		return err
+	})
+	testkit.WantError(t, err, pgx.ErrTxClosed)
+	testkit.Must(t, other.Rollback(t.Context()))
+
 	// On a slow machine the timer may end a call before it commits.
 	timed := open(t, connect(t, url, synchronous, setting("statement_timeout", "500ms")), o.cfg)
 	testkit.Eventually(t, "statement_timeout cancels a claim's wait", func() bool {
@@ -104,7 +122,7 @@ func TestWriteThatMissedTheStandbyHasFailed(t *testing.T) {
 	testkit.WantError(t, p.start("a claim", claim(o)).Stop(), context.Canceled)
 	testkit.Eventually(t, "the backend stops waiting", func() bool { return ask[int](t, p.admin, "SELECT count(*)"+waiters) == 0 })
 
-	_, err := timed.Lease(t.Context(), ferry.Lease{Relay: "r", TTL: time.Hour}) // a lease does not wait
+	_, err = timed.Lease(t.Context(), ferry.Lease{Relay: "r", TTL: time.Hour}) // a lease does not wait
 	testkit.Must(t, err)
 
 	last := p.start("the last claim", claim(o))

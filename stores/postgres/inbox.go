@@ -93,14 +93,21 @@ func (d *database) readInbox(ctx context.Context, q *query.Queries) (format, err
 // An error from fn rolls everything back and is returned as it is.
 //
 // Whatever synchronous_commit says, success means that the record is on the disk
-// and on any synchronous standby, so the consumer may move on.
+// and on any synchronous standby, so the consumer may move on. To wait for less,
+// fn can SET LOCAL synchronous_commit.
 //
 // An id has 1 to 1,024 bytes of UTF-8 without NUL.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, tx pgx.Tx) error) (ran bool, err error) {
 	if err := storekit.CheckInboxID(id); err != nil {
 		return false, in.wrapError("record in", err)
 	}
-	tx, standby, err := in.begin(ctx, id)
+	// The connection stays ours even if fn ends tx, so commit cannot meet another's transaction.
+	conn, err := in.pool.Acquire(ctx)
+	if err != nil {
+		return false, in.wrapError("record in", err)
+	}
+	defer conn.Release()
+	tx, standby, err := in.begin(ctx, conn, id)
 	if tx == nil {
 		return false, in.wrapError("record in", err)
 	}
@@ -118,9 +125,9 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 
 // begin returns a transaction that has recorded id, or nil if id is not new. It
 // also says whether the server has a synchronous standby.
-func (in *Inbox) begin(ctx context.Context, id string) (tx pgx.Tx, standby bool, err error) {
+func (in *Inbox) begin(ctx context.Context, conn *pgxpool.Conn, id string) (tx pgx.Tx, standby bool, err error) {
 	for skips := 0; ; {
-		if tx, err = in.pool.BeginTx(ctx, durableTx(in.isolation)); err != nil {
+		if tx, err = conn.BeginTx(ctx, durableTx(in.isolation)); err != nil {
 			return nil, false, err
 		}
 		if standby, err = in.queries(in.inTx(tx)).Record(ctx, id); err == nil {
@@ -139,6 +146,7 @@ func (in *Inbox) begin(ctx context.Context, id string) (tx pgx.Tx, standby bool,
 		case err != nil || known:
 			return nil, false, err
 		case skips > 0:
+			conn.Release() // the pool may have no other
 			return nil, false, cmp.Or(in.firstObstacle(ctx, in.q, []use{{"outbox_inbox", "SELECT"}}, true), in.skippedRows("outbox_inbox"))
 		default:
 			skips++ // Purge may have just deleted the record

@@ -170,7 +170,7 @@ func TestEnqueueThatIsSkippedFails(t *testing.T) {
 
 func TestInboxTakesNoSkippedRowForARedelivery(t *testing.T) {
 	t.Parallel()
-	o := newOutbox(t)
+	o := newOutbox(t, poolSize(1))
 	inbox := inboxBeside(o)
 	undo := o.skip("INSERT", "inbox")
 	_, err := inbox.Once(t.Context(), "a", func(context.Context, pgx.Tx) error { panic("it ran without a record") })
