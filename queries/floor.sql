@@ -28,12 +28,15 @@ SELECT setval('outbox_positions'::regclass, greatest(@position::bigint, outbox_d
 -- A text that changes whenever a queue may have: with the sequence, with the
 -- transactions that are writing events, and with the lanes' turns. It is empty
 -- unless the horizon is more than lag behind. As in outbox_survey, the sequence is
--- read before the locks.
+-- read before the locks. Each turn comes from the index, since the open transaction
+-- keeps every old version of the lanes' rows.
 WITH s AS MATERIALIZED (
     SELECT CASE WHEN has_sequence_privilege('outbox_positions'::regclass, 'SELECT') THEN outbox_drawn() END AS drawn
 )
 SELECT (CASE WHEN s.drawn - (SELECT settled FROM outbox_horizon ORDER BY turn DESC LIMIT 1) > @lag::bigint THEN concat_ws(' ',
-    s.drawn, (SELECT sum(turn) FROM outbox_lanes),
+    s.drawn,
+    (SELECT sum((SELECT turn FROM outbox_lanes WHERE lane = g.n ORDER BY turn DESC LIMIT 1))
+     FROM generate_series(0, sqlc.arg(lanes)::int - 1) g (n)),
     (SELECT string_agg(virtualtransaction, ' ' ORDER BY virtualtransaction) FROM pg_catalog.pg_locks
      WHERE relation = 'outbox_events'::regclass AND mode = 'RowExclusiveLock')
 ) ELSE '' END)::text FROM s;

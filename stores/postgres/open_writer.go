@@ -48,7 +48,7 @@ func (s *Store) readyLanes(ctx context.Context) (lanes []int32, err error) {
 	last, activity := s.polls.last.Load(), ""
 	// At revision 0, a redrive does not show as activity.
 	if s.inspected.Load().revision >= 1 && (last != nil || s.polls.checks.due(stallCheckInterval)) {
-		if activity, err = s.q.Activity(ctx, stalledLag); err != nil {
+		if activity, err = s.q.Activity(ctx, stalledLag, int32(s.meta.Lanes)); err != nil {
 			return nil, err
 		}
 	}
@@ -85,7 +85,7 @@ func describeWriter(w query.OldestWriterRow) ferry.OpenTransaction {
 }
 
 func (s *Store) checkTransactions(ctx context.Context) ferry.Finding {
-	activity, err := s.q.Activity(ctx, stalledLag)
+	activity, err := s.q.Activity(ctx, stalledLag, int32(s.meta.Lanes))
 	if err != nil {
 		return storekit.Unchecked(err)
 	}

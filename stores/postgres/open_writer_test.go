@@ -21,6 +21,9 @@ func TestOpenWriterIsNamedAndLeavesIdlePollsCheap(t *testing.T) {
 	o.add(o.Tx(younger), "undone")
 	o.fill(20_000)
 	o.drain()
+	// A trickle takes a claim for each event, and each leaves a version of its lane's row.
+	o.exec(`INSERT INTO SCHEMA_.orders_lanes (lane, turn) SELECT 0, -n FROM generate_series(1, 20000) n;
+		DELETE FROM SCHEMA_.orders_lanes WHERE turn < 0`)
 
 	want := fmt.Sprintf("pid %d (billing)", slow.Conn().PgConn().PID())
 	if found := testkit.Status(t, o.Store).OpenTransaction; found.Name != want || found.Age <= 0 {

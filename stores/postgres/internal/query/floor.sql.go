@@ -14,7 +14,9 @@ WITH s AS MATERIALIZED (
     SELECT CASE WHEN has_sequence_privilege('outbox_positions'::regclass, 'SELECT') THEN outbox_drawn() END AS drawn
 )
 SELECT (CASE WHEN s.drawn - (SELECT settled FROM outbox_horizon ORDER BY turn DESC LIMIT 1) > $1::bigint THEN concat_ws(' ',
-    s.drawn, (SELECT sum(turn) FROM outbox_lanes),
+    s.drawn,
+    (SELECT sum((SELECT turn FROM outbox_lanes WHERE lane = g.n ORDER BY turn DESC LIMIT 1))
+     FROM generate_series(0, $2::int - 1) g (n)),
     (SELECT string_agg(virtualtransaction, ' ' ORDER BY virtualtransaction) FROM pg_catalog.pg_locks
      WHERE relation = 'outbox_events'::regclass AND mode = 'RowExclusiveLock')
 ) ELSE '' END)::text FROM s
@@ -23,9 +25,10 @@ SELECT (CASE WHEN s.drawn - (SELECT settled FROM outbox_horizon ORDER BY turn DE
 // A text that changes whenever a queue may have: with the sequence, with the
 // transactions that are writing events, and with the lanes' turns. It is empty
 // unless the horizon is more than lag behind. As in outbox_survey, the sequence is
-// read before the locks.
-func (q *Queries) Activity(ctx context.Context, lag int64) (string, error) {
-	row := q.db.QueryRow(ctx, activity, lag)
+// read before the locks. Each turn comes from the index, since the open transaction
+// keeps every old version of the lanes' rows.
+func (q *Queries) Activity(ctx context.Context, lag int64, lanes int32) (string, error) {
+	row := q.db.QueryRow(ctx, activity, lag, lanes)
 	var column_1 string
 	err := row.Scan(&column_1)
 	return column_1, err
