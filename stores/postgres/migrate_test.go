@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
@@ -129,6 +131,30 @@ func TestPrintedMigrationsWorkInPsql(t *testing.T) {
 	create(t, reader, cfg)
 	newInbox(t, reader, postgres.InboxConfig{Schema: cfg.Schema})
 	open(t, db, cfg).tour()
+}
+
+func TestMigrationFilesAreDecodedByTheirByteOrderMark(t *testing.T) {
+	const text = "-- +goose Up\nSELECT 'é';\r\n"
+	encode := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
+		encoded, err := unicode.UTF16(order, mark).NewEncoder().String(text)
+		testkit.Must(t, err)
+		return encoded
+	}
+	config := func(file string) postgres.Config { return postgres.Config{Migrations: files("0001_a.sql", file)} }
+
+	want := exported(t, config(text))
+	for _, file := range []string{
+		"\ufeff" + text, encode(unicode.LittleEndian, unicode.UseBOM), encode(unicode.BigEndian, unicode.UseBOM),
+		text + "-- +goose Down\n-- \xe9 is never sent",
+	} {
+		if !slices.Equal(exported(t, config(file)), want) {
+			t.Errorf("%q gives other SQL than %q", file, text)
+		}
+	}
+	for _, file := range []string{"SELECT '\xe9';", "\ufeffSELECT '\xe9';", encode(unicode.LittleEndian, unicode.IgnoreBOM), "S\x00"} {
+		_, err := postgres.Migrations(name, config(file))
+		testkit.WantError(t, err, ferry.ErrInvalid, "0001_a.sql", "UTF-8")
+	}
 }
 
 // entryPoints calls everything that takes a pool, a name and a config.

@@ -9,6 +9,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 //go:embed outbox inbox functions
@@ -86,8 +90,12 @@ func Read(fsys fs.FS) ([]Step, error) {
 		if err != nil {
 			return nil, err
 		}
-		up := gooseDown.Split(strings.TrimPrefix(string(text), "\ufeff"), 2)[0]
-		steps = append(steps, Step{Title: match[2], SQL: gooseLine.ReplaceAllString(up, "")})
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+		up := gooseLine.ReplaceAllString(gooseDown.Split(string(text), 2)[0], "")
+		if err != nil || !utf8.ValidString(up) || strings.Contains(up, "\x00") {
+			return nil, fmt.Errorf("%q is not UTF-8 text; save it as UTF-8", entry.Name())
+		}
+		steps = append(steps, Step{Title: match[2], SQL: up})
 	}
 	if len(steps) == 0 {
 		return nil, fmt.Errorf("no file is named like 0001_name.sql; if they are in a directory, use fs.Sub")
