@@ -45,7 +45,7 @@ func TestRelayKilledTwentyTimes(t *testing.T) {
 func killTwentyTimes(t *testing.T, m mode) (*run, report) {
 	const kills = 20
 	r := newRun(t, setup{
-		outbox:  sharedPostgres(t),
+		outbox:  sharedPostgres(t).create(t),
 		cluster: cluster{brokers: testkit.Brokers(t)},
 		mode:    m, lease: 500 * time.Millisecond, backlog: 3 * batchSize,
 	})

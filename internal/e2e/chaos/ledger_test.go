@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
@@ -42,6 +44,8 @@ type txn struct {
 	// from is who sent the first event read, and mixed that another sent one too.
 	from  producer
 	mixed bool
+	// seen is when the first event was read.
+	seen time.Time
 }
 
 // A ledger is an auditor that also knows of transactions, batches and lanes.
@@ -52,6 +56,9 @@ type ledger struct {
 	events  int        // begun
 	backlog [lanes]int // events begun and not yet read
 	newest  [lanes]int // the transactions begun, when the latest one read was
+
+	// misaligned is when a relay first tried smaller batches in a lane, or zero.
+	misaligned [lanes]time.Time
 }
 
 // begin records a transaction with one event for each of the lanes given.
@@ -93,7 +100,7 @@ func (l *ledger) read(key string, e event, from producer) {
 		return
 	}
 	if t.read++; t.read == 1 {
-		t.from = from
+		t.from, t.seen = from, time.Now()
 	}
 	t.mixed = t.mixed || t.from != from
 
@@ -134,6 +141,39 @@ func (l *ledger) recordsRead() int {
 	return l.audit.Distinct + l.audit.Repeats + l.audit.Foreign
 }
 
+// misalign notes that batches which a lane claims from then on may begin and end
+// anywhere. That lasts, even when they have their full size again.
+func (l *ledger) misalign(lane int, at time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if first := &l.misaligned[lane]; first.IsZero() || at.Before(*first) {
+		*first = at
+	}
+}
+
+// wasOneBatch reports whether t was read, and is known to have been claimed whole.
+// It needs l.mu.
+func (l *ledger) wasOneBatch(t *txn) bool {
+	since := l.misaligned[t.lanes[0]]
+	return t.batch && t.read > 0 && (since.IsZero() || t.seen.Before(since))
+}
+
+// batchesChecked returns how many transactions are checked for tears, and how
+// many would be if no lane were misaligned.
+func (l *ledger) batchesChecked() (checked, all int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, t := range l.txns {
+		if t.batch && t.read > 0 {
+			all++
+		}
+		if l.wasOneBatch(t) {
+			checked++
+		}
+	}
+	return checked, all
+}
+
 // harm counts the ways in which a promise can be broken.
 type harm struct {
 	testkit.Harm
@@ -157,7 +197,7 @@ func (l *ledger) balance() (events int, h harm) {
 				l.audit.Commit(t.first + i)
 			}
 		}
-		if t.batch && t.read > 0 && (t.read < len(t.lanes) || t.mixed) {
+		if l.wasOneBatch(t) && (t.read < len(t.lanes) || t.mixed) {
 			h.torn++
 		}
 	}
@@ -197,5 +237,28 @@ func TestLedgerCountsEachKindOfHarm(t *testing.T) {
 		if _, got := l.balance(); got != (harm{Harm: c.want, torn: c.torn}) {
 			t.Errorf("%s: got %v; want %v, torn batches %d", name, got, c.want, c.torn)
 		}
+	}
+}
+
+func TestLedgerExemptsOnlyAMisalignedLaneAndOnlyFromThenOn(t *testing.T) {
+	l := new(ledger)
+	tear := func(lane int) {
+		id := l.begin([]int{lane, lane}, true)
+		l.end(id, committed)
+		for i := range 2 {
+			l.read(fmt.Sprint(lane), event{id, i}, producer{epoch: int16(i)})
+		}
+	}
+	synctest.Test(t, func(*testing.T) {
+		tear(0)
+		time.Sleep(time.Second)
+		l.misalign(0, time.Now())
+		l.misalign(0, time.Now().Add(time.Hour))
+		tear(0)
+		tear(1)
+	})
+	checked, all := l.batchesChecked()
+	if _, got := l.balance(); got != (harm{torn: 2}) || checked != 2 || all != 3 {
+		t.Errorf("got %v, with %d of %d checked; want 2 torn batches, and 2 of 3 checked", got, checked, all)
 	}
 }

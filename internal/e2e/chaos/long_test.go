@@ -70,9 +70,10 @@ func TestLongChaos(t *testing.T) {
 // total of the transactional ones.
 func summarise(results []*report) (total report) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\n\tfaults\tevents\tlost\trepeated\tout of order\tdead letters\t")
+	fmt.Fprintln(table, "\n\tfaults\tevents\tlost\trepeated\tout of order\tdead letters\tbatches checked\t")
 	row := func(name string, r report) {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n", name, r.faults, r.events, r.Lost, r.Repeated, r.OutOfOrder, r.dead)
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d of %d\t\n",
+			name, r.faults, r.events, r.Lost, r.Repeated, r.OutOfOrder, r.dead, r.checked, r.batches)
 	}
 	for i, s := range longScenarios {
 		if results[i] != nil && s.mode == transactional {
@@ -97,4 +98,6 @@ func (r *report) add(o report) {
 	r.Repeated += o.Repeated
 	r.OutOfOrder += o.OutOfOrder
 	r.dead += o.dead
+	r.checked += o.checked
+	r.batches += o.batches
 }

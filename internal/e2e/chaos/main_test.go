@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bytes"
 	"fmt"
 	"log"
 	"os"
@@ -9,10 +10,16 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
 
-// binDir holds the ferry command for as long as the tests run.
+// root is the top of the repository.
+const root = "../../.."
+
+// binDir holds what the tests build, for as long as they run.
 var binDir string
 
 func TestMain(m *testing.M) {
@@ -27,14 +34,44 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// buildFerry builds the command once, with the race detector if the test has it.
-var buildFerry = sync.OnceValues(func() (string, error) {
+// A release builds its programs once, and returns their directory.
+type release func() (string, error)
+
+var today release = sync.OnceValues(func() (string, error) { return binDir, build(root, binDir, "./cmd/ferry") })
+
+// build compiles packages of a module into dir. It has the race detector if the
+// test has, and so finds every dependency in the build cache.
+func build(module, dir string, packages ...string) error {
 	info, _ := debug.ReadBuildInfo()
 	race := info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	program := filepath.Join(binDir, "ferry")
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-ldflags=-w", "-o", program, "../../../cmd/ferry")
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build the ferry command: %w\n%s", err, out)
+	args := []string{"-C", module, "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-ldflags=-s -w", "-o", dir + "/"}
+	_, err := output(exec.Command("go", append(args, packages...)...))
+	return err
+}
+
+// command returns a command line of one of the release's programs.
+func (rel release) command(t *testing.T, program string, args ...string) *exec.Cmd {
+	dir, err := rel()
+	mustBuild(t, err)
+	return child(filepath.Join(dir, program), args...)
+}
+
+func child(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	// The command reads FERRY_* variables, and the race detector lingers at exit.
+	cmd.Env = []string{"GORACE=atexit_sleep_ms=0"}
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	servers.DieWithParent(cmd.SysProcAttr)
+	return cmd
+}
+
+// output runs cmd, and puts its complaints in the error.
+func output(cmd *exec.Cmd) ([]byte, error) {
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", cmd, err, bytes.TrimSpace(stderr.Bytes()))
 	}
-	return program, nil
-})
+	return out, nil
+}

@@ -1,16 +1,16 @@
 package chaos
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
-	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
 
 // A relay is one replica of a deployment: a succession of processes, which
@@ -20,10 +20,14 @@ type relay struct {
 	name   string
 	proxy  *faultproxy.Proxy
 	seeds  []string
-	claims *claimProxy
+	claims *storeProxy
 	store  string // its URL
 	prefix string
 	log    *os.File
+
+	// The next process is of this release, and has these further flags.
+	release release
+	flags   []string
 
 	cmd    *exec.Cmd
 	exited chan struct{} // nil while no process should be running
@@ -33,13 +37,13 @@ type relay struct {
 func (r *run) addRelay() *relay {
 	// The first two share transactional ids, and the third has others.
 	n := len(r.relays)
-	x := &relay{run: r, name: fmt.Sprint("relay", n), proxy: faultproxy.New(), prefix: fmt.Sprint("chaos", n/2)}
+	x := &relay{run: r, name: fmt.Sprint("relay", n), proxy: faultproxy.New(), prefix: fmt.Sprint("chaos", n/2), release: today}
 	r.Cleanup(x.proxy.Close)
 	var err error
 	x.seeds, err = x.proxy.Listen(r.cluster.brokers...)
 	testkit.Must(r, err)
 	if x.store = r.outbox.url; r.outbox.proxied {
-		x.claims = newClaimProxy(r.T, x.store, "/"+x.prefix+"-"+r.outbox.store.Meta().ID)
+		x.claims = newStoreProxy(r.T, x.store, "/"+x.prefix+"-"+r.outbox.store.Meta().ID)
 		x.store = x.claims.url
 	}
 	x.log, err = os.Create(filepath.Join(r.TempDir(), "relay.log"))
@@ -52,8 +56,8 @@ func (r *run) addRelay() *relay {
 			<-x.exited
 		}
 		_ = x.log.Close()
-		out, _ := os.ReadFile(x.log.Name())
-		if i := bytes.Index(out, []byte("DATA RACE")); i >= 0 {
+		out := x.readLog()
+		if i := strings.Index(out, "DATA RACE"); i >= 0 {
 			r.Errorf("%s reported a %s", x.name, out[i:min(len(out), i+6000)])
 		} else if r.Failed() {
 			x.showLog()
@@ -62,16 +66,27 @@ func (r *run) addRelay() *relay {
 	return x
 }
 
+func (x *relay) readLog() string {
+	out, err := os.ReadFile(x.log.Name())
+	testkit.Must(x.run, err)
+	return string(out)
+}
+
+// logged reports whether one line of the log has all the texts.
+func (x *relay) logged(texts ...string) bool {
+	return slices.ContainsFunc(strings.Split(x.readLog(), "\n"), func(line string) bool {
+		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(line, text) })
+	})
+}
+
 func (x *relay) showLog() {
-	out, _ := os.ReadFile(x.log.Name())
+	out := x.readLog()
 	x.run.Logf("the end of %s's log:\n%s", x.name, out[max(0, len(out)-4000):])
 }
 
 func (x *relay) start() {
 	x.cmd = x.run.command(x)
 	x.cmd.Stdout, x.cmd.Stderr = x.log, x.log
-	x.cmd.SysProcAttr = &syscall.SysProcAttr{}
-	servers.DieWithParent(x.cmd.SysProcAttr)
 	testkit.Must(x.run, x.cmd.Start())
 	cmd, exited := x.cmd, make(chan struct{})
 	x.exited = exited

@@ -44,6 +44,18 @@ type setup struct {
 	lease   time.Duration
 	// backlog is how many events writers keep waiting in each lane.
 	backlog int
+
+	// The rest is optional.
+
+	// pause is a writer's rest between transactions.
+	pause time.Duration
+	// topic has [partitions] partitions. By default it is a new one.
+	topic string
+	// application makes the transactions. By default that is [outbox.write].
+	application application
+	// interleaved says that other runs write to the outbox too, so that no
+	// transaction is a batch.
+	interleaved bool
 }
 
 // A run is one outbox with its writers, its relays and a read_committed consumer.
@@ -52,11 +64,12 @@ type run struct {
 	setup
 	rand    *rand.Rand
 	admin   *kadm.Client
-	topic   string
 	ledger  *ledger
 	writers []*writer
 	relays  []*relay
 
+	// moreBacklog lets writers go on while nothing of theirs is delivered.
+	moreBacklog atomic.Int64
 	stopWriters func()
 	readAll     func() bool
 	writeErr    atomic.Pointer[error]
@@ -72,11 +85,13 @@ type report struct {
 	// aborted records are those that only a read_uncommitted consumer sees.
 	aborted int
 	fenced  int
+	// Of the transactions meant to be one batch, checked ones had to arrive as one.
+	batches, checked int
 }
 
 func (r report) String() string {
-	return fmt.Sprintf("faults %d, events %d: %v; aborted records %d, late requests fenced %d",
-		r.faults, r.events, r.harm, r.aborted, r.fenced)
+	return fmt.Sprintf("faults %d, events %d: %v; aborted records %d, late requests fenced %d, batches checked %d of %d",
+		r.faults, r.events, r.harm, r.aborted, r.fenced, r.checked, r.batches)
 }
 
 // newRun starts the writers and the consumer, but no relay.
@@ -85,11 +100,16 @@ func newRun(t *testing.T, s setup) *run {
 	if err != nil {
 		t.Fatal("FERRY_CHAOS_SEED: ", err)
 	}
+	if s.topic == "" {
+		s.topic = testkit.Topic(t, s.cluster.brokers, partitions)
+	}
+	if s.application == nil {
+		s.application = s.outbox.write
+	}
 	r := &run{
 		T: t, setup: s,
 		rand:   rand.New(rand.NewPCG(seed, 0)),
 		admin:  testkit.Admin(t, s.cluster.brokers),
-		topic:  testkit.Topic(t, s.cluster.brokers, partitions),
 		ledger: new(ledger),
 	}
 	t.Cleanup(func() {
@@ -113,16 +133,10 @@ func (r *run) command(x *relay) *exec.Cmd {
 	if r.mode != idempotent {
 		args = append(args, "--transactional", "--transactional-id", x.prefix)
 	}
-	program, verb, err := os.Args[0], blindVerb, error(nil)
-	if r.mode != blind {
-		verb = "relay"
-		program, err = buildFerry()
-		testkit.Must(r, err)
+	if r.mode == blind {
+		return child(os.Args[0], append([]string{blindVerb}, args...)...)
 	}
-	cmd := exec.Command(program, append([]string{verb}, args...)...)
-	// The command reads FERRY_* variables, and the race detector lingers at exit.
-	cmd.Env = []string{"GORACE=atexit_sleep_ms=0"}
-	return cmd
+	return x.release.command(r.T, "ferry", slices.Concat([]string{"relay"}, args, x.flags)...)
 }
 
 // catchUp waits until every lane has delivered an event written from now on.
@@ -195,7 +209,9 @@ func (r *run) finish(faults int) report {
 	r.await("a read_uncommitted consumer reads to the end", r.consume(kgo.ReadUncommitted(), func(*kgo.Record) { sent++ }))
 
 	result := report{faults: faults, aborted: sent - r.ledger.recordsRead(), fenced: r.fenced}
+	r.noteSmallerBatches()
 	result.events, result.harm = r.ledger.balance()
+	result.checked, result.batches = r.ledger.batchesChecked()
 	status := r.status()
 	result.dead = status.Dead + status.Held
 	r.Log(result)
@@ -207,6 +223,8 @@ func (r *run) judge(result report) {
 	r.Helper()
 	if r.mode == idempotent {
 		result.Repeated, result.torn = 0, 0
+	} else if result.checked == 0 && !r.interleaved {
+		r.Error("no batch could be checked for tears")
 	}
 	if result.harm != (harm{}) {
 		r.Errorf("promises broken: %v", result.harm)

@@ -14,7 +14,7 @@ func TestRelaysShareLanesEvenlyAsTheyJoinAndLeave(t *testing.T) {
 	t.Parallel()
 	// The lease outlasts every wait, so lanes move only by being handed over.
 	r := newRun(t, setup{
-		outbox: sharedPostgres(t), cluster: cluster{brokers: testkit.Brokers(t)},
+		outbox: sharedPostgres(t).create(t), cluster: cluster{brokers: testkit.Brokers(t)},
 		lease: time.Hour, backlog: batchSize,
 	})
 	a, b, c := r.addRelay(), r.addRelay(), r.addRelay()

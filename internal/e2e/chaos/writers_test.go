@@ -23,8 +23,8 @@ const (
 //
 // A relay does not tell what its batches were. So in half of the lanes a single
 // writer commits exactly one batch's worth at a time, which makes each of its
-// transactions one batch. In the other half, writers interleave transactions
-// of any size that span the lanes.
+// transactions one batch, until a relay tries smaller ones. In the other half,
+// writers interleave transactions of any size that span the lanes.
 type writer struct {
 	lanes []int
 	batch bool
@@ -35,7 +35,6 @@ type writer struct {
 
 // startWriters keeps every lane's backlog filled until stop is called.
 func (r *run) startWriters() (stop func()) {
-	events := ferry.New(r.outbox.store, codec.JSON[event](), ferry.Route[event]{Topic: r.topic})
 	r.writers = []*writer{
 		{lanes: []int{0}, batch: true},
 		{lanes: []int{1}, batch: true},
@@ -45,7 +44,7 @@ func (r *run) startWriters() (stop func()) {
 	}
 	for i, w := range r.writers {
 		w.rand = rand.New(rand.NewPCG(r.rand.Uint64(), 0))
-		testkit.Must(r, w.findKeys(events, r.outbox.store.Meta(), fmt.Sprint("w", i)))
+		testkit.Must(r, w.findKeys(r.outbox.events(r.topic), r.outbox.store.Meta(), fmt.Sprint("w", i)))
 	}
 
 	done := make(chan struct{})
@@ -53,10 +52,10 @@ func (r *run) startWriters() (stop func()) {
 	for _, w := range r.writers {
 		wg.Go(func() {
 			for {
-				var pause time.Duration
+				pause := r.pause
 				if r.full(w) {
 					pause = 5 * time.Millisecond
-				} else if err := w.write(r, events); err != nil {
+				} else if err := w.write(r); err != nil {
 					r.writeErr.Store(&err)
 					pause = 100 * time.Millisecond
 				}
@@ -73,47 +72,71 @@ func (r *run) startWriters() (stop func()) {
 	return stop
 }
 
-func (r *run) full(w *writer) bool { return r.ledger.deepest(w.lanes...) >= r.backlog }
-
-var errRollBack = errors.New("the writer changed its mind")
+func (r *run) full(w *writer) bool {
+	return r.ledger.deepest(w.lanes...) >= r.backlog+int(r.moreBacklog.Load())
+}
 
 // write makes one transaction, and rolls one in twenty back.
-func (w *writer) write(r *run, f *ferry.Ferry[event]) error {
+func (w *writer) write(r *run) error {
 	size := batchSize
 	if !w.batch {
 		size = 1 + w.rand.IntN(3*batchSize)
 	}
-	events, eventLanes := make([]ferry.Event[event], size), make([]int, size)
-	for i := range events {
-		key := w.keys[w.rand.IntN(len(w.keys))]
-		events[i].Key, eventLanes[i] = []byte(key), w.lane[key]
+	txn := transaction{Topic: r.topic, Keys: make([]string, size), RollBack: w.rand.IntN(20) == 0}
+	eventLanes := make([]int, size)
+	for i := range txn.Keys {
+		txn.Keys[i] = w.keys[w.rand.IntN(len(w.keys))]
+		eventLanes[i] = w.lane[txn.Keys[i]]
 	}
-	id := r.ledger.begin(eventLanes, w.batch)
-	for i := range events {
-		events[i].Value = event{id, i}
-	}
+	txn.ID = r.ledger.begin(eventLanes, w.batch && !r.interleaved)
+	result, err := r.application(txn)
+	r.ledger.end(txn.ID, result)
+	return err
+}
 
+// A transaction has an event for each key. testdata/service has the same type.
+type transaction struct {
+	ID             int
+	Topic, InboxID string
+	Keys           []string
+	RollBack       bool
+}
+
+// An application makes a transaction in the store.
+type application func(transaction) (outcome, error)
+
+var errRollBack = errors.New("the writer changed its mind")
+
+// write is the [application] of today's release.
+func (o outbox) write(txn transaction) (outcome, error) {
+	events := make([]ferry.Event[event], len(txn.Keys))
+	for i, key := range txn.Keys {
+		events[i] = ferry.Event[event]{Key: []byte(key), Value: event{txn.ID, i}}
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	result := rolledBack
-	err := r.outbox.transact(ctx, func(tx ferry.Appender) error {
-		if err := f.EnqueueEvents(ctx, tx, events...); err != nil {
+	err := o.transact(ctx, func(tx ferry.Appender) error {
+		if err := o.events(txn.Topic).EnqueueEvents(ctx, tx, events...); err != nil {
 			return err
 		}
-		if w.rand.IntN(20) == 0 {
+		if txn.RollBack {
 			return errRollBack
 		}
 		result = unknown
 		return nil
 	})
-	if err == nil {
-		result = committed
+	switch {
+	case err == nil:
+		return committed, nil
+	case errors.Is(err, errRollBack):
+		return rolledBack, nil
 	}
-	r.ledger.end(id, result)
-	if errors.Is(err, errRollBack) {
-		return nil
-	}
-	return err
+	return result, err
+}
+
+func (o outbox) events(topic string) *ferry.Ferry[event] {
+	return ferry.New(o.store, codec.JSON[event](), ferry.Route[event]{Topic: topic})
 }
 
 // findKeys gives the writer keys that Ferry places in its lanes.

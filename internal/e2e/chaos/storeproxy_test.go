@@ -11,11 +11,12 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
-// A claimProxy stands between a relay and a store that has one address. It
-// knows no protocol, and tells a Claim by the writer that it names.
-type claimProxy struct {
+// A storeProxy stands before a store that has one address. It knows no protocol,
+// and tells a Claim by the writer that it names.
+type storeProxy struct {
 	// url leads to the store through the proxy.
 	url    string
+	store  atomic.Pointer[string]
 	writer []byte
 	armed  atomic.Pointer[caughtClaim]
 }
@@ -26,33 +27,37 @@ type caughtClaim struct {
 	release          chan struct{}
 }
 
-func newClaimProxy(t *testing.T, storeURL, writer string) *claimProxy {
+func newStoreProxy(t *testing.T, storeURL, writer string) *storeProxy {
 	u, err := url.Parse(storeURL)
 	testkit.Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 
-	store := u.Host
+	p := &storeProxy{writer: []byte(writer)}
+	p.moveTo(u.Host)
 	u.Host = listener.Addr().String()
-	p := &claimProxy{url: u.String(), writer: []byte(writer)}
+	p.url = u.String()
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go p.forward(client, store, t.Context().Done())
+			go p.forward(client, *p.store.Load(), t.Context().Done())
 		}
 	}()
 	return p
 }
 
+// moveTo leads new connections to addr, and leaves the open ones as they are.
+func (p *storeProxy) moveTo(addr string) { p.store.Store(&addr) }
+
 // catch cuts the connection on which the next Claim comes. The Claim goes on to
 // the store when release is closed, and the reply goes nowhere.
-func (p *claimProxy) catch() *caughtClaim {
+func (p *storeProxy) catch() *caughtClaim {
 	c := &caughtClaim{release: make(chan struct{})}
 	p.armed.Store(c)
 	return c
 }
 
-func (p *claimProxy) forward(client net.Conn, store string, done <-chan struct{}) {
+func (p *storeProxy) forward(client net.Conn, store string, done <-chan struct{}) {
 	defer client.Close()
 	server, err := net.Dial("tcp", store)
 	if err != nil {
