@@ -99,7 +99,7 @@ func (s *Store) checkWriteConcern(ctx context.Context) ferry.Finding {
 
 // checkCollection finds what keeps stored events from a relay.
 func (s *Store) checkCollection(ctx context.Context, stored identity) ferry.Finding {
-	if _, err := stored.locate(ctx, s.events); errors.Is(err, errMissing) || errors.Is(err, ferry.ErrInvalid) {
+	if _, err := stored.locate(ctx, s.events, s.state); errors.Is(err, errMissing) || errors.Is(err, ferry.ErrInvalid) {
 		return storekit.Problem(err.Error(), "bring "+s.events.Name()+" back, or run ferry migrate")
 	}
 	spec, err := describe(ctx, s.events)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
@@ -100,7 +102,7 @@ func recordCollection(ctx context.Context, data, state *driver.Collection) error
 // locate checks that the data is still under its name, and reports whether it is
 // in the collection that was recorded. A restore makes another one. So does the
 // first write after a rename, and what was renamed would then be left behind.
-func (stored identity) locate(ctx context.Context, data *driver.Collection) (recorded bool, _ error) {
+func (stored identity) locate(ctx context.Context, data, state *driver.Collection) (recorded bool, _ error) {
 	spec, err := describe(ctx, data)
 	switch {
 	case err != nil && !errors.Is(err, errMissing), stored.Collection == nil:
@@ -112,15 +114,25 @@ func (stored identity) locate(ctx context.Context, data *driver.Collection) (rec
 	if listErr != nil {
 		return false, listErr
 	}
-	if len(renamed) > 0 {
-		return false, fmt.Errorf("%w collection: %s has been renamed to %q; rename it back, or drop it to go on without it", ferry.ErrInvalid, data.Name(), renamed[0].Name)
+	if len(renamed) == 0 {
+		return false, err
 	}
-	return false, err
+	// A copy may be restored beside its original, whose collection it has recorded.
+	if stem, ok := strings.CutSuffix(renamed[0].Name, path.Ext(data.Name())); ok {
+		original, readErr := readIdentity(ctx, state.Database().Collection(stem+path.Ext(state.Name()), ownOptions()))
+		if readErr != nil && !errors.Is(readErr, errMissing) {
+			return false, readErr
+		}
+		if original.Collection != nil && original.Collection.Equal(*stored.Collection) {
+			return false, err
+		}
+	}
+	return false, fmt.Errorf("%w collection: %s has been renamed to %q; rename it back, or drop it to go on without it", ferry.ErrInvalid, data.Name(), renamed[0].Name)
 }
 
 // checkData is locate for users who need not have the right to list collections.
-func (stored identity) checkData(ctx context.Context, data *driver.Collection) error {
-	if _, err := stored.locate(ctx, data); !hasCode(err, codeUnauthorized) {
+func (stored identity) checkData(ctx context.Context, data, state *driver.Collection) error {
+	if _, err := stored.locate(ctx, data, state); !hasCode(err, codeUnauthorized) {
 		return err
 	}
 	return nil

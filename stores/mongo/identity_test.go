@@ -40,6 +40,28 @@ func TestRenamedCollectionIsFound(t *testing.T) {
 	wantOnce(t, db, createInbox(t, db, "orders"), "seen", false)
 }
 
+// mongorestore makes such a copy with --nsFrom and --nsTo.
+func TestOriginalBesideACopyIsNotTakenForARenamedCollection(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	db, store := newOutbox(t)
+	storetest.Add(t, store, "a")
+	wantOnce(t, db, createInbox(t, db, "orders"), "seen", true)
+	for _, part := range []string{"events", "state", "inbox", "inbox_state"} {
+		run(t, db, `{"aggregate": "ferry.orders.`+part+`", "pipeline": [{"$out": "ferry.copy.`+part+`"}], "cursor": {}}`)
+	}
+	storetest.WantNext(t, create(t, db, "copy", mongo.Config{}), "a")
+	wantOnce(t, db, createInbox(t, db, "copy"), "seen", false)
+
+	// A name of Ferry's kind does not make a collection another outbox's.
+	from := events
+	for _, to := range []string{"ferry.orders.old", "ferry.old.events"} {
+		rename(t, db, from, to)
+		testkit.WantError(t, mongo.Migrate(ctx, db, "orders", mongo.Config{}), ferry.ErrInvalid, `renamed to "`+to)
+		from = to
+	}
+}
+
 func TestDroppedCollectionIsNotTakenForAnEmptyOne(t *testing.T) {
 	t.Parallel()
 	db, store := newOutbox(t)

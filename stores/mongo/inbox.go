@@ -76,7 +76,7 @@ func OpenInbox(ctx context.Context, db *driver.Database, name string, cfg InboxC
 		stored, err = readIdentity(ctx, in.state)
 	}
 	if err == nil {
-		err = stored.checkData(ctx, in.ids)
+		err = stored.checkData(ctx, in.ids, in.state)
 	}
 	if err != nil {
 		return nil, wrapError("open inbox", name, err)

@@ -48,7 +48,7 @@ func upgrade(ctx context.Context, data, state *driver.Collection, stored identit
 // createData makes sure of the collection for the events, or for an inbox's ids.
 // It does not put an empty one in the place of one that was renamed.
 func createData(ctx context.Context, data, state *driver.Collection, stored identity) error {
-	recorded, err := stored.locate(ctx, data)
+	recorded, err := stored.locate(ctx, data, state)
 	if errors.Is(err, errMissing) {
 		err = createCollection(ctx, data)
 	}

@@ -33,8 +33,8 @@ type Config struct {
 	Indexes []driver.IndexModel
 }
 
-// A Store is an outbox in MongoDB. It is a [ferry.Store], a [ferry.Waker] and
-// a [ferry.Diagnoser], and is safe for concurrent use.
+// A Store is an outbox in MongoDB. It is a [ferry.Store], a [ferry.Waker], a
+// [ferry.Diagnoser] and a [ferry.TransactionFinder], and is safe for concurrent use.
 type Store struct {
 	meta   ferry.Meta
 	events *driver.Collection // the queues and the letters
@@ -62,7 +62,7 @@ func Open(ctx context.Context, db *driver.Database, name string, cfg Config) (*S
 		err = storekit.CheckLanes(stored.Lanes, cfg.Lanes)
 	}
 	if err == nil {
-		err = stored.checkData(ctx, s.events)
+		err = stored.checkData(ctx, s.events, s.state)
 	}
 	if err != nil {
 		return nil, wrapError("open", name, err)
@@ -87,15 +87,20 @@ func newStore(ctx context.Context, db *driver.Database, name string, cfg Config)
 	return &Store{meta: meta, events: collection(db, name, "events"), state: collection(db, name, "state")}, nil
 }
 
-// collection returns one of the outbox's collections. It overrides the client's
-// settings, which must change neither what is stored nor where it is read from.
+// collection returns one of the outbox's collections.
 func collection(db *driver.Database, name, part string) *driver.Collection {
-	return db.Collection("ferry."+name+"."+part, options.Collection().
+	return db.Collection("ferry."+name+"."+part, ownOptions())
+}
+
+// ownOptions override the client's settings, which must change neither what is
+// stored nor where it is read from.
+func ownOptions() *options.CollectionOptionsBuilder {
+	return options.Collection().
 		SetReadPreference(readpref.Primary()).
 		SetReadConcern(readconcern.Local()).
 		SetWriteConcern(writeconcern.Majority()).
 		SetRegistry(registry).
-		SetBSONOptions(&options.BSONOptions{}))
+		SetBSONOptions(&options.BSONOptions{})
 }
 
 var registry = bson.NewRegistry()
