@@ -1,9 +1,12 @@
 package mongo_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -102,6 +105,42 @@ func testStalledCommit(t *testing.T, db *driver.Database, store *mongo.Store) {
 	}
 	for _, call := range calls {
 		testkit.WantError(t, call.Wait(), context.Canceled)
+	}
+}
+
+// A firstCommitLost is a dialer, and its connection, on which the first commit gets no answer.
+type firstCommitLost struct {
+	net.Conn
+	commits *atomic.Int64
+}
+
+func (c firstCommitLost) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	return firstCommitLost{conn, c.commits}, err
+}
+
+func (c firstCommitLost) Write(b []byte) (int, error) {
+	if bytes.Contains(b, []byte("commitTransaction")) && c.commits.Add(1) == 1 {
+		return len(b), nil
+	}
+	return c.Conn.Write(b)
+}
+
+func TestCommitEndsWithTheClientsTimeout(t *testing.T) {
+	t.Parallel()
+	db, _ := newOutbox(t)
+	var commits atomic.Int64
+	hasty := connect(t, testkit.MongoURL(t), options.Client().SetTimeout(time.Second).SetDialer(firstCommitLost{commits: &commits})).Database(db.Name())
+	var err error
+	testkit.Eventually(t, "an enqueue gets as far as its commit", func() bool {
+		var store *mongo.Store
+		if store, err = mongo.Open(t.Context(), hasty, "orders", mongo.Config{}); err == nil {
+			err = store.NoTx().Append(t.Context(), storetest.Rows("a", "b"))
+		}
+		return commits.Load() > 0
+	})
+	if !driver.IsTimeout(err) || commits.Load() != 1 {
+		t.Errorf("the enqueue returned %v after %d commits, want a timeout after one", err, commits.Load())
 	}
 }
 

@@ -29,7 +29,8 @@ func transact(ctx context.Context, db *driver.Database, fn func(context.Context)
 	return err
 }
 
-// commit asks again for as long as the outcome is unknown.
+// commit asks again for as long as the outcome is unknown, but not past the
+// client's own timeout.
 func commit(ctx context.Context, session *driver.Session) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -41,7 +42,8 @@ func commit(ctx context.Context, session *driver.Session) error {
 		if err == nil {
 			return nil
 		}
-		if !hasLabel(err, "UnknownTransactionCommitResult") || hasCode(err, codeMaxTimeExpired) ||
+		timedOut := hasCode(err, codeMaxTimeExpired) || errors.Is(err, context.DeadlineExceeded)
+		if !hasLabel(err, "UnknownTransactionCommitResult") || timedOut ||
 			time.Since(start) > retryTimeout || !backoff.Sleep(ctx, 10*time.Millisecond) {
 			return errors.Join(ctx.Err(), err)
 		}
