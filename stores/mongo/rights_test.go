@@ -2,6 +2,7 @@ package mongo_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -152,10 +153,35 @@ func takeOver(t *testing.T, open func(...*options.ClientOptions) *mongo.Store, b
 	testkit.WantError(t, claim.Wait(), ferry.ErrConflict)
 }
 
+// leaveOpen starts a writer's transaction. The result waits until it is old enough for
+// each store's status to name it, and ends it.
+func leaveOpen(t *testing.T, db *driver.Database) (wantNamed func(...*mongo.Store)) {
+	t.Helper()
+	store, session := create(t, db, "aside", mongo.Config{}), newSession(t, db)
+	testkit.Must(t, session.StartTransaction())
+	testkit.Must(t, store.Tx(session).Append(t.Context(), storetest.Rows("open")))
+	_, id := session.ID().Lookup("id").Binary()
+	return func(stores ...*mongo.Store) {
+		t.Helper()
+		for _, store := range stores {
+			var open ferry.OpenTransaction
+			testkit.Eventually(t, "the status names a transaction", func() bool {
+				open = testkit.Status(t, store).OpenTransaction
+				return open.Name != ""
+			})
+			if open.Name != fmt.Sprintf("session %x (billing)", id) || open.Age < 10*time.Second || open.Age > time.Hour {
+				t.Errorf("found %+v, want the session %x", open, id)
+			}
+		}
+		testkit.Must(t, session.AbortTransaction(t.Context()))
+	}
+}
+
 func TestManualsRightsAreEnough(t *testing.T) {
 	t.Parallel()
 	as := startWithAuthorisation(t)
 	admin := as("root").Database("admin")
+	run(t, admin, `{"setParameter": 1, "transactionLifetimeLimitSeconds": 3600}`)
 	for user, row := range map[string]string{"service": "writers, relays", "migrator": "`Migrate` with a validator", "doctor": "every check"} {
 		testkit.Must(t, admin.RunCommand(t.Context(), bson.D{{Key: "createUser", Value: user}, {Key: "pwd", Value: "secret"}, {Key: "roles", Value: manualRoles(t, row, "shop")}}).Err())
 	}
@@ -168,6 +194,7 @@ func TestManualsRightsAreEnough(t *testing.T) {
 	}
 
 	db := as("service").Database("shop")
+	wantNamed := leaveOpen(t, as("service", options.Client().SetAppName("billing")).Database("shop"))
 	t.Run("Service", func(t *testing.T) {
 		if warnings := exercise(t, db); !slices.Equal(warnings, []string{"durability", "write concern"}) {
 			t.Errorf("the warnings are about %q", warnings)
@@ -189,8 +216,9 @@ func TestManualsRightsAreEnough(t *testing.T) {
 	storetest.Add(t, opener("writer")(), "w")
 	storetest.WantNext(t, opener("service")(), "w")
 
+	wantNamed(opener("service")(), doctor)
+
 	t.Run("Takeover", func(t *testing.T) {
-		run(t, admin, `{"setParameter": 1, "transactionLifetimeLimitSeconds": 3600}`)
 		takeOver(t, opener("service"), func(*mongo.Store) {})
 	})
 	t.Run("TakeoverWithoutKillSessions", func(t *testing.T) {
