@@ -111,7 +111,8 @@ func TestWriteThatMissedTheStandbyHasFailed(t *testing.T) {
 	testkit.Must(t, other.Rollback(t.Context()))
 
 	// On a slow machine the timer may end a call before it commits.
-	timed := open(t, connect(t, url, synchronous, setting("statement_timeout", "500ms")), o.cfg)
+	timed := open(t, connect(t, url, synchronous, poolSize(1)), o.cfg)
+	timed.exec("SET statement_timeout = '500ms'")
 	testkit.Eventually(t, "statement_timeout cancels a claim's wait", func() bool {
 		err := claim(timed)(t.Context())
 		testkit.WantError(t, err, nil, "cancel")
@@ -122,7 +123,7 @@ func TestWriteThatMissedTheStandbyHasFailed(t *testing.T) {
 	testkit.WantError(t, p.start("a claim", claim(o)).Stop(), context.Canceled)
 	testkit.Eventually(t, "the backend stops waiting", func() bool { return ask[int](t, p.admin, "SELECT count(*)"+waiters) == 0 })
 
-	_, err = timed.Lease(t.Context(), ferry.Lease{Relay: "r", TTL: time.Hour}) // a lease does not wait
+	_, err = open(t, connect(t, url, synchronous), o.cfg).Lease(t.Context(), ferry.Lease{Relay: "r", TTL: time.Hour}) // a lease does not wait
 	testkit.Must(t, err)
 
 	last := p.start("the last claim", claim(o))
