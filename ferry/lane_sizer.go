@@ -53,10 +53,12 @@ func (s *batchSizer) shrink(f failedStep) { s.ceiling, s.failed = max(1, f.rows/
 
 // worked follows a claim and a send. If they were much quicker than the step that
 // failed, it doubles the ceiling, but not to that step's size within a minute.
+// After ten minutes it doubles the ceiling however slow they were.
 func (s *batchSizer) worked(start, end time.Time) {
+	failedAfter, since := s.failed.end.Sub(s.failed.start), end.Sub(s.failed.end)
 	// A failure that came at once says nothing about what is too slow.
-	quick := end.Sub(start) <= max(s.failed.end.Sub(s.failed.start)/4, 250*time.Millisecond)
-	if quick && (2*s.ceiling < s.failed.rows || end.Sub(s.failed.end) > time.Minute) {
+	quick := failedAfter < time.Second || end.Sub(start) <= failedAfter/4
+	if (quick && (2*s.ceiling < s.failed.rows || since > time.Minute)) || since > 10*time.Minute {
 		if s.ceiling *= 2; s.ceiling > maxBatchSize {
 			s.ceiling = 0
 		}

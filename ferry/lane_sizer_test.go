@@ -128,3 +128,25 @@ func TestLettersAreListedAndSelectedByKey(t *testing.T) {
 		}
 	})
 }
+
+func TestBatchesGrowAgainOnASlowNetwork(t *testing.T) {
+	for failsAfter, within := range map[time.Duration]time.Duration{0: 3 * time.Minute, 2 * time.Second: 13 * time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			store, kafka, log, start := &faultyStore{Store: newStore(t, 1)}, newKafka(), new(logLines), time.Now()
+			store.claim = func(ferry.Claim) error {
+				if time.Since(start) > 30*time.Second {
+					return nil
+				}
+				time.Sleep(failsAfter)
+				return errors.New("read-only transaction")
+			}
+			kafka.BeforeSend = func(context.Context, []ferry.Message) error { time.Sleep(time.Second); return nil }
+			write(t, store.Store, numbered("k", 5000)...)
+			testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{Logger: log.logger()}))
+			time.Sleep(within)
+			if pending := testkit.Status(t, store.Store).Pending; pending != 0 || log.count("events=1 ") == 0 {
+				t.Errorf("%d events are pending after %v; the log is %q", pending, within, log.All())
+			}
+		})
+	}
+}
