@@ -150,8 +150,8 @@ func TestStatusGivesTheFirstCauseAtOnce(t *testing.T) {
 		want := func(after time.Duration, reason string) {
 			t.Helper()
 			time.Sleep(after)
-			if got := testkit.Status(t, store).Lanes[0].Stuck; got != reason {
-				t.Errorf("the lane's reason is %q, want %q", got, reason)
+			if got := testkit.Status(t, store).Lanes[0]; got.Stuck != reason || got.Failing != (reason != "") {
+				t.Errorf("the lane is %+v, want the reason %q", got, reason)
 			}
 		}
 		want(2*time.Second, "connection refused")
@@ -182,7 +182,7 @@ func TestRelayThatCannotStartShowsWhyAndTakesNoLane(t *testing.T) {
 		stuck := slices.IndexFunc(status.Lanes, func(l ferry.LaneStatus) bool {
 			return strings.Contains(l.Stuck, "cannot reach Kafka: connection refused")
 		})
-		if r := status.RelayStatus[0]; stuck < 0 || r.Revision != 1 || !strings.Contains(r.Trouble, "connection refused") {
+		if r := status.RelayStatus[0]; stuck < 0 || r.Revision != 1 || !r.Waiting || !strings.Contains(r.Trouble, "connection refused") {
 			t.Errorf("got %+v", status)
 		}
 

@@ -36,6 +36,9 @@ type RelayStatus struct {
 
 	// Trouble is a lasting failure that is no one lane's, or "".
 	Trouble string
+
+	// Waiting says that the relay cannot reach Kafka, and takes no lanes.
+	Waiting bool
 }
 
 // A TransactionFinder is a [Store] to which a transaction that has enqueued is
@@ -64,6 +67,10 @@ type LaneStatus struct {
 
 	// Stuck says why all or some of the lane's events are not moving, or is "".
 	Stuck string
+
+	// Failing says that Stuck is an error that stops the lane's relay, and not
+	// a held key or the lack of a relay.
+	Failing bool
 }
 
 // ReadStatus reports on an outbox from any process. It writes nothing, but it
@@ -98,13 +105,14 @@ func readStatus(ctx context.Context, store Store) (Status, error) {
 	}
 	unowned := "no relay has this lane"
 	for _, name := range status.Relays {
-		status.RelayStatus = append(status.RelayStatus, RelayStatus{Name: name, Revision: roster[name].Revision, Trouble: roster[name].Trouble})
+		status.RelayStatus = append(status.RelayStatus, RelayStatus{Name: name, Revision: roster[name].Revision, Trouble: roster[name].Trouble, Waiting: roster[name].Waiting})
 	}
 	if len(status.Relays) > 0 && len(roster.working()) == 0 {
 		unowned += ": " + status.Relays[0] + " " + status.RelayStatus[0].Trouble
 	}
 	for lane, owner := range roster.owners(len(stats)) {
 		l := LaneStatus{Lane: lane, LaneStats: stats[lane], Owner: owner, Stuck: roster[owner].Lanes[lane]}
+		l.Failing = l.Stuck != ""
 		switch {
 		case owner == "" && l.Pending > 0:
 			l.Stuck = unowned

@@ -104,11 +104,18 @@ func examineDelivery(ctx context.Context, store ferry.Store) []ferry.Finding {
 		Check: "delivery", Severity: ferry.SeverityOK,
 		Detail: fmt.Sprintf("%s; %d pending, %d dead, %d held", count(len(status.Relays), "relay"), status.Pending, status.Dead, status.Held),
 	}
-	if i := slices.IndexFunc(status.Lanes, func(l ferry.LaneStatus) bool { return l.Stuck != "" }); i >= 0 {
+	failing := slices.IndexFunc(status.Lanes, func(l ferry.LaneStatus) bool { return l.Failing })
+	i := failing
+	if i < 0 {
+		i = slices.IndexFunc(status.Lanes, func(l ferry.LaneStatus) bool { return l.Stuck != "" })
+	}
+	if i >= 0 {
 		f.Severity, f.Remedy = ferry.SeverityWarning, "see ferry status"
 		f.Detail += fmt.Sprintf("; lane %d: %s", i, oneLine(status.Lanes[i].Stuck))
 	}
-	if status.Dead > 0 {
+	if failing >= 0 {
+		f.Severity = ferry.SeverityProblem
+	} else if status.Dead > 0 {
 		f.Severity, f.Remedy = ferry.SeverityWarning, "see ferry dead list, and redrive or discard the letters"
 	}
 	findings := []ferry.Finding{f}

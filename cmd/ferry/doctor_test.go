@@ -1,11 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/stores/memory"
 )
 
 // finds expects a finding, and that any which is not OK says how to mend it.
@@ -65,4 +68,14 @@ func TestDoctorChecksOneSideWithoutTheOther(t *testing.T) {
 	report := decoded[doctorReport](migrated(t, testkit.PostgresURL(t)).command("doctor", "--json", "--brokers", closedPort(t)).exits(1))
 	finds(t, report.Store, ferry.SeverityOK, "durability")
 	finds(t, report.Kafka, ferry.SeverityProblem, "connection")
+}
+
+func TestDoctorFailsOnALaneThatIsFailing(t *testing.T) {
+	store, err := memory.New("shop", memory.Config{Lanes: 2})
+	testkit.Must(t, err)
+	for reason, severity := range map[string]ferry.Severity{"": ferry.SeverityOK, "cannot read its receipt": ferry.SeverityProblem} {
+		_, err = store.Lease(t.Context(), ferry.Lease{Relay: "r", TTL: time.Hour, State: fmt.Appendf(nil, `{"v":1,"lanes":{"0":"","1":%q}}`, reason)})
+		testkit.Must(t, err)
+		finds(t, examineDelivery(t.Context(), store), severity, "delivery")
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -49,6 +50,9 @@ func (c *relayCmd) Run(ctx context.Context, con *console) error {
 
 func (c *relayCmd) run(ctx context.Context, con *console) (err error) {
 	log := c.logger(con)
+	if con.err == os.Stderr {
+		slog.SetDefault(log) // the stores have no logger of their own
+	}
 	kafkaConfig, relayConfig := kafka.Config{Logger: log}, c.relayConfig(log)
 	var mon *monitor
 	if c.Listen != "" {

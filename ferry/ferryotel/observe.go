@@ -36,7 +36,7 @@ func (t *Telemetry) Observe(store ferry.Store) (stop func(), err error) {
 		dead    = gauge("dead", "{event}", "Dead letters.")
 		held    = gauge("held", "{event}", "Events that wait behind a dead letter, or for their topic.")
 		age     = gauge("oldest_age", "s", "Age of the oldest pending event, or zero.")
-		relays  = gauge("relays", "{relay}", "Relays with a live lease.")
+		relays  = gauge("relays", "{relay}", "Relays with a live lease, other than those that wait for Kafka.")
 		stuck   = gauge("stuck_lanes", "{lane}", "Lanes in which some or all events are not moving.")
 		open    = gauge("open_transaction_age", "s", "Age of the oldest open transaction that has enqueued, or zero.")
 	)
@@ -56,7 +56,7 @@ func (t *Telemetry) Observe(store ferry.Store) (stop func(), err error) {
 		o.ObserveFloat64(dead, float64(s.Dead), attrs)
 		o.ObserveFloat64(held, float64(s.Held), attrs)
 		o.ObserveFloat64(age, oldestAge(s), attrs)
-		o.ObserveFloat64(relays, float64(len(s.Relays)), attrs)
+		o.ObserveFloat64(relays, workingRelays(s), attrs)
 		o.ObserveFloat64(stuck, stuckLanes(s), attrs)
 		o.ObserveFloat64(open, s.OpenTransaction.Age.Seconds(), attrs, transactionName(s.OpenTransaction))
 		return nil
@@ -80,6 +80,15 @@ func oldestAge(s ferry.Status) float64 {
 		return 0
 	}
 	return max(0, time.Since(s.Oldest).Seconds())
+}
+
+func workingRelays(s ferry.Status) (n float64) {
+	for _, r := range s.RelayStatus {
+		if !r.Waiting {
+			n++
+		}
+	}
+	return n
 }
 
 func stuckLanes(s ferry.Status) (n float64) {
