@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -152,13 +151,14 @@ func (r *run) fill() {
 // await waits for cond, and describes the run if that takes unusually long.
 func (r *run) await(what string, cond func() bool) {
 	r.Helper()
-	start, describe := time.Now(), sync.OnceFunc(func() { r.describe("still waiting until " + what) })
+	since := time.Now()
 	testkit.Eventually(r, what, func() bool {
 		for _, x := range r.relays {
 			x.mustRun()
 		}
-		if time.Since(start) > 25*time.Second {
-			describe()
+		if time.Since(since) > 25*time.Second {
+			r.describe("still waiting until " + what)
+			since = time.Now()
 		}
 		return cond()
 	})
@@ -166,7 +166,7 @@ func (r *run) await(what string, cond func() bool) {
 
 // describe logs what helps to find out why a run is stuck.
 func (r *run) describe(why string) {
-	r.Log(time.Now().Format(time.TimeOnly), why)
+	r.Logf("%s, %d records read: %s", time.Now().Format(time.TimeOnly), r.ledger.recordsRead(), why)
 	if err := r.writeErr.Load(); err != nil {
 		r.Log("the writers' last error:", *err)
 	}
