@@ -79,6 +79,8 @@ func TestKeysKeepTheirOrderWhileATopicGrows(t *testing.T) {
 	}
 	stop(relay)
 
+	o.types(`ferry doctor --transactional --topics orders`).exits(1, "if every consumer had caught up")
+
 	// Keys did move: a reader from the start, which may take partitions in any order, is not safe.
 	replay := o.records()
 	slices.SortStableFunc(replay, func(a, b *kgo.Record) int { return cmp.Compare(b.Partition, a.Partition) })

@@ -10,9 +10,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/internal/testkit/faultproxy"
 	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
 
@@ -142,6 +145,48 @@ func (o operator) awaitReason(text string) {
 	o.t.Helper()
 	o.awaitStatus("a lane says: "+text, func(s statusReport) bool {
 		return slices.ContainsFunc(s.Lanes, func(l laneReport) bool { return strings.Contains(l.Stuck, text) })
+	})
+}
+
+// leaveOpen leaves a batch that has landed open, as a relay that is killed may.
+func (o operator) leaveOpen() {
+	o.t.Helper()
+	proxy := faultproxy.New()
+	defer proxy.Close()
+	seeds, err := proxy.Listen(o.brokers...)
+	testkit.Must(o.t, err)
+	cutShort := o.through(seeds...).relay("--transactional", "--stop-timeout", "1ms")
+	o.write()
+	o.awaitDrained()
+	commit := proxy.HoldReply(kmsg.EndTxn)
+	o.write()
+	testkit.Receive(o.t, "a batch has landed unknown to its relay", commit.Hit())
+	stop(cutShort)
+}
+
+// relayAs starts a relay that logs in to the secure broker.
+func (o operator) relayAs(user testkit.User, flags ...string) *call {
+	secure := testkit.Secure(o.t)
+	return o.through(secure.SASL...).relay(append(flags, "--tls-ca", secure.CAFile,
+		"--sasl", "scram-sha-256", "--sasl-user", user.Name, "--sasl-password="+user.Password)...)
+}
+
+// grantTopics lets a user use the topic and any receipts topic, and create none.
+func (o operator) grantTopics(user testkit.User) {
+	o.grant(user, kadm.NewACLs().Topics(o.topic, "ferry-receipts-").Operations(kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs))
+}
+
+func (o operator) grantIDs(user testkit.User, prefix string) {
+	o.grant(user, kadm.NewACLs().TransactionalIDs(prefix+"-").Operations(kadm.OpWrite))
+}
+
+func (o operator) grant(user testkit.User, rights *kadm.ACLBuilder) {
+	admin := testkit.Admin(o.t, o.brokers)
+	_, err := admin.CreateACLs(o.t.Context(), rights.ResourcePatternType(kadm.ACLPatternPrefixed).Allow(user.Principal()).AllowHosts("*"))
+	testkit.Must(o.t, err)
+	testkit.Eventually(o.t, "the broker knows of the rights", func() bool {
+		found, err := admin.DescribeACLs(o.t.Context(), rights)
+		return err == nil && !slices.ContainsFunc(found, func(f kadm.DescribeACLsResult) bool { return len(f.Described) == 0 })
 	})
 }
 

@@ -25,9 +25,10 @@ type procedure struct {
 
 func tested(steps string, tests ...func(*testing.T)) procedure { return procedure{steps, tests} }
 
+// Killed relays and revoked rights are tested in internal/e2e.
 var procedures = map[string]procedure{
 	"Rollout checklist":               tested("1276aa50", TestRolloutChecklist, TestLongRolloutChecklistLeavesNoWarning),
-	"Changing the mode or the prefix": tested("ee94a80a", TestRelaysAreRolledToAnotherModeAndPrefix),
+	"Changing the mode or the prefix": tested("ee94a80a", TestRelaysAreRolledToAnotherModeAndPrefix, TestANewPrefixNeedsTheOldRightsForAnOpenBatch),
 	"Metrics and probes":              tested("", TestListenServesProbesAndTheMetricsOfTheManual),
 	"Alert rules":                     tested("", TestPrometheusRaisesTheAlertsOfTheManual, TestListenServesProbesAndTheMetricsOfTheManual),
 	"When events are not moving": tested("5793a750", TestLanesWithoutARelayMoveWhenOneStarts, TestLanesOutlastAnOutage, TestEventsWaitForTheirTopic,

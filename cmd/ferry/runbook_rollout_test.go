@@ -108,3 +108,18 @@ func TestRelaysAreRolledToAnotherModeAndPrefix(t *testing.T) {
 	}
 	stop(relays...)
 }
+
+func TestANewPrefixNeedsTheOldRightsForAnOpenBatch(t *testing.T) {
+	t.Parallel()
+	secure := testkit.Secure(t)
+	o := operator{migrated(t, testkit.RedisURL(t)), secure.Plaintext, testkit.Topic(t, secure.Plaintext, 2), new(int), nil}
+	o.leaveOpen()
+	user := secure.NewUser(t)
+	o.grantTopics(user)
+	o.grantIDs(user, "green")
+	relay := o.relayAs(user, "--transactional", "--transactional-id", "green")
+	o.awaitReason("TRANSACTIONAL_ID_AUTHORIZATION_FAILED")
+	o.grantIDs(user, "ferry")
+	o.deliveredOnce()
+	stop(relay)
+}

@@ -6,9 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
@@ -143,19 +141,6 @@ func TestDeadLettersAreResolvedBesideARelay(t *testing.T) {
 	}
 }
 
-// leaveOpen leaves a batch that has landed open, as a relay that is killed may.
-func (o operator) leaveOpen() {
-	o.t.Helper()
-	proxy, broker := proxiedBroker(o.t)
-	cutShort := o.through(broker).relay("--transactional", "--stop-timeout", "1ms")
-	o.write()
-	o.awaitDrained()
-	commit := proxy.HoldReply(kmsg.EndTxn)
-	o.write()
-	testkit.Receive(o.t, "a batch has landed unknown to its relay", commit.Hit())
-	stop(cutShort)
-}
-
 func TestALaneWaitsForATransactionInTheReceiptsTopic(t *testing.T) {
 	t.Parallel()
 	o := onRedis(t)
@@ -187,20 +172,9 @@ func TestALaneNamesTheCommandThatReleasesIt(t *testing.T) {
 	o = o.through(secure.Plaintext...)
 	user, receipts := secure.NewUser(t), "ferry-receipts-"+o.status().ID
 	command(t, "topics", "ensure", o.topic, receipts, "--partitions", "2", "--config", "cleanup.policy=compact", "--brokers", o.brokers[0]).exits(0)
-	for _, grant := range []*kadm.ACLBuilder{
-		kadm.NewACLs().Topics(o.topic, "ferry-receipts-").Operations(kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs),
-		kadm.NewACLs().TransactionalIDs("ferry-").Operations(kadm.OpWrite),
-	} {
-		admin := testkit.Admin(t, o.brokers)
-		_, err := admin.CreateACLs(t.Context(), grant.ResourcePatternType(kadm.ACLPatternPrefixed).Allow(user.Principal()).AllowHosts("*"))
-		testkit.Must(t, err)
-		testkit.Eventually(t, "the broker knows of the rights", func() bool {
-			found, err := admin.DescribeACLs(t.Context(), grant)
-			return err == nil && !slices.ContainsFunc(found, func(f kadm.DescribeACLsResult) bool { return len(f.Described) == 0 })
-		})
-	}
-	relay := o.through(secure.SASL...).relay("--transactional", "--tls-ca", secure.CAFile,
-		"--sasl", "scram-sha-256", "--sasl-user", user.Name, "--sasl-password="+user.Password)
+	o.grantTopics(user)
+	o.grantIDs(user, "ferry")
+	relay := o.relayAs(user, "--transactional")
 
 	o.awaitReason("releases the lane")
 	named := regexp.MustCompile(`"ferry (topics ensure [^"]+)" releases the lane`).FindStringSubmatch(o.types(`ferry status`).exits(0).String())
