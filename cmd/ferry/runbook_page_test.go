@@ -31,7 +31,7 @@ var procedures = map[string]procedure{
 	"Changing the mode or the prefix": tested("ee94a80a", TestRelaysAreRolledToAnotherModeAndPrefix, TestANewPrefixNeedsTheOldRightsForAnOpenBatch),
 	"Metrics and probes":              tested("", TestListenServesProbesAndTheMetricsOfTheManual),
 	"Alert rules":                     tested("", TestPrometheusRaisesTheAlertsOfTheManual, TestListenServesProbesAndTheMetricsOfTheManual),
-	"When events are not moving": tested("5793a750", TestLanesWithoutARelayMoveWhenOneStarts, TestLanesOutlastAnOutage, TestEventsWaitForTheirTopic,
+	"When events are not moving": tested("b3399106", TestLanesWithoutARelayMoveWhenOneStarts, TestLanesOutlastAnOutage, TestEventsWaitForTheirTopic,
 		TestLongEventsWaitForTheirPartitionsBrokers, TestALaneNamesTheCommandThatReleasesIt,
 		TestDeadLettersAreResolvedBesideARelay, TestALaneWaitsForATransactionInTheReceiptsTopic, TestACloneThatRelaysIsNamedAndParted, TestAddedRelaysTakeALaneEach),
 	"Dead letters":                  tested("688d37b6", TestDeadLettersAreResolvedBesideARelay, TestADeadLetterHoldsItsKeyUntilItIsRedriven, TestDiscardTouchesOnlyWhatIsNamed),

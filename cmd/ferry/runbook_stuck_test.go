@@ -90,7 +90,7 @@ func TestLongEventsWaitForTheirPartitionsBrokers(t *testing.T) {
 	cluster.Stop()
 	o.write()
 	o.awaitStatus("the events are set aside", func(s statusReport) bool { return s.Held == keys })
-	o.types(`ferry status`).exits(0, "events wait for their topic", "partition 0 takes no records")
+	o.types(`ferry status`).exits(0, o.topic, "partition 0 takes no records")
 	cluster.Start()
 	o.write()
 	o.deliveredOnce()
