@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
@@ -67,7 +68,7 @@ var commitMarker = []byte{0, 0, 0, 1}
 // connect starts kfake if there are no addresses. All is undone when t ends.
 func connect(t *testing.T, addrs []string) (*broker, error) {
 	if len(addrs) == 0 {
-		fake, err := kfake.NewCluster(kfake.NumBrokers(1))
+		fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.MaxVersions(kversion.V4_2_0())) // as 4.4, its default, it would draw a warning
 		if err != nil {
 			return nil, fmt.Errorf("start kfake: %w", err)
 		}

@@ -6,6 +6,7 @@ import (
 	"log"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -28,7 +29,7 @@ func check(err error) {
 
 func Example() {
 	ctx := context.Background()
-	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"))
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"), kfake.MaxVersions(kversion.V4_2_0()))
 	check(err)
 	defer broker.Close()
 	store, err := memory.New("shop", memory.Config{Lanes: 1})

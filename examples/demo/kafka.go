@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 )
@@ -18,7 +19,7 @@ func openCluster(inProcess bool) (cluster kafka.Cluster, stop func(), err error)
 		brokers, err := setting("FERRY_BROKERS")
 		return kafka.Cluster{Brokers: strings.Split(brokers, ",")}, func() {}, err
 	}
-	fake, err := kfake.NewCluster(kfake.NumBrokers(1))
+	fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.MaxVersions(kversion.V4_2_0())) // as 4.4, its default, it would draw a warning
 	if err != nil {
 		return cluster, nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -17,7 +18,7 @@ import (
 // startKafka stands in for a real cluster. Its topic has the given values, all
 // with the key "ada".
 func startKafka(topic string, values ...string) (cluster kafka.Cluster, stop func()) {
-	fake := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, topic, "abandoned"))
+	fake := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, topic, "abandoned"), kfake.MaxVersions(kversion.V4_2_0()))
 	cluster = kafka.Cluster{Brokers: fake.ListenAddrs()}
 	sender, err := kafka.NewSender(cluster, kafka.Config{})
 	if err != nil {
