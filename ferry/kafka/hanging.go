@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,11 +48,18 @@ func (b *base) findHanging(ctx context.Context, outbox ferry.Meta, topics []stri
 	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
 	admin := kadm.NewClient(b.admin)
-	listed, err := admin.ListTopics(ctx, append(topics, b.receiptsTopic(outbox))...)
-	if err != nil {
-		return nil, err
+	var listed kadm.TopicsSet
+	for _, topic := range append(topics, b.receiptsTopic(outbox)) { // one at a time, as in openTransactions
+		meta, err := kafkax.Metadata(ctx, b.admin, topic, false)
+		if err = cmp.Or(err, kerr.ErrorForCode(meta.ErrorCode)); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			unknown = fmt.Errorf("the partitions of topic %q are unknown: %w", topic, err)
+		}
+		for _, p := range meta.Partitions {
+			listed.Add(topic, p.Partition)
+		}
 	}
-	before, unknown := openTransactions(ctx, admin, listed.TopicsSet())
+	before, err := openTransactions(ctx, admin, listed)
+	unknown = errors.Join(unknown, err)
 	if len(before) == 0 {
 		return nil, unknown
 	}
@@ -69,7 +77,7 @@ func (b *base) findHanging(ctx context.Context, outbox ferry.Meta, topics []stri
 	}
 
 	// A transaction that is open before and after was open while the coordinator spoke.
-	after, err := openTransactions(ctx, admin, listed.TopicsSet())
+	after, err := openTransactions(ctx, admin, listed)
 	for _, t := range described.Sorted() {
 		if t.Err != nil && !errors.Is(t.Err, kerr.TransactionalIDNotFound) {
 			err = fmt.Errorf("transactional id %q: %w", t.TxnID, t.Err)

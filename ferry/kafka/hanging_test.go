@@ -1,9 +1,13 @@
 package kafka_test
 
 import (
+	"context"
+	"log/slog"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
@@ -82,4 +86,48 @@ func TestLongHangingTransactionIsFoundOnKafka440(t *testing.T) {
 	r.awaitLog("level=ERROR", "hangs", `topic \"lone\"`, "partition 0", "offset 0")
 	r.finds(cfg, "broker release", ferry.SeverityProblem)
 	r.finds(cfg, "hanging transactions", ferry.SeverityProblem, `topic "lone"`)
+}
+
+func TestForbiddenTopicHidesNoHangingTransaction(t *testing.T) {
+	t.Parallel()
+	fake := newFake(t, kfake.MaxVersions(kversion.V4_4_0()))
+	r, cfg := newRig(t, fake.ListenAddrs(), 1), kafka.Config{Transactional: true}
+	cluster, proxy := proxied(t, r.brokers)
+	producer, commit := open(t, newPublisher(t, cluster, cfg), r.store.Meta(), 0), proxy.Hold(kmsg.EndTxn)
+	go producer.Send(t.Context(), messages("bad", "x"), "token") //nolint:errcheck // it is never let through
+	testkit.Receive(t, "the commit", commit.Hit())
+	unfinished(t, fake, "ferry-"+r.store.Meta().ID+"-0", "CompleteCommit", 0)
+
+	p := r.publisher(cfg)
+	testkit.Must(t, p.Writable(t.Context(), "good"))
+	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: "good", Err: kerr.TopicAuthorizationFailed, Count: -1})
+	testkit.Must(t, p.Prepare(t.Context(), r.store.Meta()))
+	r.awaitLog("cannot look everywhere", "TOPIC_AUTHORIZATION_FAILED")
+	if r.logged("level=ERROR", "hangs", "ferry-receipts-") == 0 {
+		t.Errorf("the log has only %q", r.lines.All())
+	}
+}
+
+func TestSenderChecksTheReleaseOutsideItsCallersTime(t *testing.T) {
+	t.Parallel()
+	fake := newFake(t, kfake.MaxVersions(kversion.V4_4_0()))
+	r := newRig(t, fake.ListenAddrs(), 1)
+	s, err := kafka.NewSender(kafka.Cluster{Brokers: r.brokers}, kafka.Config{Transactional: true, TransactionalID: "id", Logger: slog.New(slog.NewTextHandler(r, nil))})
+	testkit.Must(t, err)
+	defer s.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var checks atomic.Int32
+	fake.ControlKey(kmsg.ApiVersions.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		if req.(*kmsg.ApiVersionsRequest).ClientSoftwareName == "kadm" { // not a connection's greeting
+			checks.Add(1)
+			cancel()
+		}
+		return nil, nil, false
+	})
+	s.Ping(ctx) //nolint:errcheck // its time ends during the check
+	if testkit.Must(t, send(t, s, "good", "x")); checks.Load() > 1 {
+		t.Errorf("the release was checked %d times", checks.Load())
+	}
+	r.awaitLog("KAFKA-20734")
 }

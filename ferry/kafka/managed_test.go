@@ -88,3 +88,21 @@ func TestSenderReconnectsWhereTransactionsCannotBeDescribed(t *testing.T) {
 		wantValues(t, fake.ListenAddrs(), "good", "next")
 	}
 }
+
+func TestPassingFailureToReadSettingsBlamesNoEvent(t *testing.T) {
+	t.Parallel()
+	for _, code := range []*kerr.Error{kerr.UnknownServerError, kerr.UnknownTopicOrPartition} {
+		fake := newFake(t)
+		testkit.Must(t, fake.CreateTopic("large", 1, map[string]string{"max.message.bytes": "4000000"}))
+		r := newRig(t, fake.ListenAddrs(), 1)
+		p := r.publisher(kafka.Config{})
+		testkit.Must(t, p.Writable(t.Context(), "large"))
+
+		failure := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: code, Count: -1})
+		testkit.Must(t, p.Writable(t.Context(), "large"))
+		refusals, err := open(t, p, r.store.Meta(), 0).Screen(t.Context(), []ferry.Message{{Topic: "large", Value: make([]byte, 2<<20)}})
+		if len(refusals) > 0 || err != nil || failure.Hits() == 0 {
+			t.Errorf("after %d answers of %s: %v, %v", failure.Hits(), code.Message, refusals, err)
+		}
+	}
+}

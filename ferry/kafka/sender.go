@@ -24,6 +24,7 @@ type Sender struct {
 	closing context.Context
 	close   context.CancelFunc
 	closed  sync.Once
+	warned  sync.Once
 
 	// turn is the lock on the fields below.
 	turn   chan struct{}
@@ -252,7 +253,7 @@ func (s *Sender) connect(ctx context.Context) error {
 		owner.reinitialised = owner.reinitialised || errors.Is(err, errInitialising)
 		return err
 	}
-	s.owner = &ownership{id: o.id, timeout: o.timeout}
+	s.owner = &ownership{id: o.id, timeout: o.timeout, described: owner.described}
 	s.conn.timedOut = s.timedOut
 	return nil
 }
@@ -260,7 +261,7 @@ func (s *Sender) connect(ctx context.Context) error {
 // ownID fails as fenced if this sender had the id, and another has had it since.
 func (s *Sender) ownID(ctx context.Context, id string) (owner *ownership, err error) {
 	if owner = s.owner; owner == nil || owner.id != id {
-		kafkax.WarnOfRelease(ctx, s.base.admin, s.base.cfg.Logger)
+		s.warned.Do(func() { s.base.watchers.Go(s.warnOfRelease) })
 		owner, err = s.base.newOwnership(ctx, id)
 	} else if err = s.base.checkOwner(ctx, owner); errors.Is(err, errOwnerUnknown) {
 		s.base.cfg.Logger.Warn("it is unknown whether another producer has taken the transactional id; taking it", "id", id, "error", err)
@@ -270,6 +271,15 @@ func (s *Sender) ownID(ctx context.Context, id string) (owner *ownership, err er
 		return nil, failID("connect", id, err)
 	}
 	return owner, nil
+}
+
+// warnOfRelease waits for every broker, which a batch need not. It has its own
+// client, since a caller that gives up cuts the connection that it was using.
+func (s *Sender) warnOfRelease() {
+	if client, err := s.base.cluster.newClient(); err == nil {
+		defer client.Close()
+		kafkax.WarnOfRelease(s.base.living, client, s.base.cfg.Logger)
+	}
 }
 
 // timedOut tells the broker's abort of a slow transaction from a fence, which

@@ -34,6 +34,10 @@ type ownership struct {
 
 	// reinitialised means that an unanswered request may have raised the epoch.
 	reinitialised bool
+
+	// described means that the cluster has answered about the id. A failure to is
+	// then a passing one, and no reason to take the id unseen.
+	described bool
 }
 
 // lapsed reports whether the broker may have timed the latest transaction out.
@@ -62,29 +66,33 @@ func (o *ownership) holds(now kadm.DescribedTransaction, protocol int16) bool {
 var errOwnerUnknown = errors.New("the cluster does not describe transactions")
 
 // describeID returns nil for an id that the coordinator has no record of.
-func (b *base) describeID(ctx context.Context, id string) (*kadm.DescribedTransaction, error) {
+func (b *base) describeID(ctx context.Context, o *ownership) (*kadm.DescribedTransaction, error) {
 	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
 	for {
-		described, err := kadm.NewClient(b.admin).DescribeTransactions(ctx, id)
-		now := described[id]
+		described, err := kadm.NewClient(b.admin).DescribeTransactions(ctx, o.id)
+		now := described[o.id]
 		switch err = cmp.Or(err, now.Err); {
+		case err == nil:
+			o.described = true
+			return &now, nil
 		case errors.Is(err, kerr.TransactionalIDNotFound):
+			o.described = true
 			return nil, nil
 		case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
 			return nil, err
 		case kerr.IsRetriable(err) && backoff.Sleep(ctx, 100*time.Millisecond):
 			continue // the coordinator is starting or moving, and franz-go does not wait for it here
-		case kafkax.Unanswerable(ctx, b.admin, kmsg.DescribeTransactions, err):
+		case !o.described && kafkax.Unanswerable(ctx, b.admin, kmsg.DescribeTransactions, err):
 			return nil, errOwnerUnknown
 		}
-		return &now, err
+		return nil, err
 	}
 }
 
 // checkOwner returns kerr.ProducerFenced if another producer has had the id.
 func (b *base) checkOwner(ctx context.Context, o *ownership) error {
-	now, err := b.describeID(ctx, o.id)
+	now, err := b.describeID(ctx, o)
 	if err != nil || now == nil {
 		return err
 	}
@@ -99,7 +107,7 @@ func (b *base) checkOwner(ctx context.Context, o *ownership) error {
 // about the same, a millisecond less than that owner.
 func (b *base) newOwnership(ctx context.Context, id string) (*ownership, error) {
 	o := &ownership{id: id, timeout: b.cfg.TransactionTimeout.Truncate(time.Millisecond)}
-	now, err := b.describeID(ctx, id)
+	now, err := b.describeID(ctx, o)
 	if errors.Is(err, errOwnerUnknown) || err == nil && now == nil {
 		return o, nil
 	} else if err != nil {

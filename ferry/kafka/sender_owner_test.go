@@ -112,3 +112,18 @@ func outlivesItsTimeout(t *testing.T, brokers []string) {
 		})
 	}
 }
+
+func TestPassingFailureToDescribeDoesNotLetASenderFenceASuccessor(t *testing.T) {
+	t.Parallel()
+	fake, cfg := newFake(t), kafka.Config{Transactional: true, TransactionalID: "id"}
+	cluster, proxy := proxied(t, fake.ListenAddrs())
+	old, successor := newSender(t, cluster, cfg), newSender(t, kafka.Cluster{Brokers: fake.ListenAddrs()}, cfg)
+	giveUpAt(t, proxy.HoldReply(kmsg.Produce), old, "good")
+	testkit.Must(t, send(t, successor, "good", "new 1"))
+
+	failure := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeTransactions}, Err: kerr.UnknownServerError, Count: -1})
+	testkit.WantError(t, send(t, old, "good", "old"), ferry.ErrRetriable, "UNKNOWN_SERVER_ERROR")
+	failure.Remove()
+	testkit.WantError(t, send(t, old, "good", "old"), ferry.ErrFenced)
+	testkit.Must(t, send(t, successor, "good", "new 2"))
+}

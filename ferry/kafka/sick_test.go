@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -195,5 +196,21 @@ func TestLongSickTopicsOfARealClusterStopNoOther(t *testing.T) {
 				r.arrived(topic, 1)
 			}
 		})
+	}
+}
+
+// Refusals are read from franz-go's log, which the user may want too.
+func TestUsersClientLoggerHearsTheProducerAtItsOwnLevel(t *testing.T) {
+	t.Parallel()
+	fake := newFake(t)
+	r, sickness := newRig(t, fake.ListenAddrs(), 1), refusing(fake, "bad")
+	logger := kgo.WithLogger(kgo.BasicLogger(r, kgo.LogLevelInfo, nil))
+	producer := open(t, newPublisher(t, kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{logger}}, kafka.Config{SendTimeout: neverTimesOut}), r.store.Meta(), 0)
+	msgs := []ferry.Message{{Topic: "bad", Key: []byte("abc")}}
+	_, err := producer.Screen(t.Context(), msgs)
+	testkit.Must(t, err)
+	testkit.WantError(t, producer.Send(t.Context(), msgs, ""), kerr.NotEnoughReplicas)
+	if r.logged("[INFO]", "producer id") == 0 || r.logged("[DEBUG]") > 0 {
+		t.Errorf("after %d refusals the log has %q", sickness.Hits(), r.lines.All())
 	}
 }

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -66,11 +67,18 @@ func (c *topicCache) refresh(ctx context.Context, topic string) (*kafkax.Topic, 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	k := c.known[topic]
-	if k == nil {
+	if k != nil {
+		keepSettings(info, k.info)
+	}
+	switch {
+	case k != nil && info.At.Before(k.info.At):
+		return info, nil
+	case info.Unavailable != nil: // there is no end to such names, and each use asks again anyway
+		delete(c.known, topic)
+		return info, nil
+	case k == nil:
 		k = new(knownTopic)
 		c.known[topic] = k
-	} else if info.At.Before(k.info.At) {
-		return info, nil
 	}
 	if n := len(info.Partitions); n > 0 && (info.ID != k.id || n > k.partitions) {
 		if info.ID == k.id && k.partitions > 0 && !k.receipts {
@@ -89,11 +97,21 @@ func (c *topicCache) refresh(ctx context.Context, topic string) (*kafkax.Topic, 
 	return info, nil
 }
 
+// keepSettings bridges a passing failure of a cluster that has told a topic's
+// settings before. With the default limit it would blame an event that fits.
+func keepSettings(now, before *kafkax.Topic) {
+	if now.NoSettings != nil && !errors.Is(now.NoSettings, kafkax.ErrMayNotDescribe) && before.NoSettings == nil && now.ID == before.ID {
+		now.Settings, now.NoSettings, now.Limit, now.Compacted = before.Settings, nil, before.Limit, before.Compacted
+	}
+}
+
 // markReceipts says that a known topic holds receipts.
 func (c *topicCache) markReceipts(topic string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.known[topic].receipts = true
+	if k := c.known[topic]; k != nil {
+		k.receipts = true
+	}
 }
 
 // forget has every topic described again, after a failure that a changed topic could explain.
