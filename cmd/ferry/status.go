@@ -139,7 +139,7 @@ func (r statusReport) print(con *console) error {
 		fmt.Fprintln(con.out, escape(oneLine(note)))
 	}
 	if open := r.OpenTransaction; open != nil && open.AgeSeconds >= 1 {
-		fmt.Fprintf(con.out, "open transaction: %s has enqueued, and began %v ago\n", escape(open.Name), time.Duration(open.AgeSeconds)*time.Second)
+		fmt.Fprintf(con.out, "open transaction: %s began %v ago\n", escape(open.Name), time.Duration(open.AgeSeconds)*time.Second)
 	}
 	fmt.Fprintln(con.out)
 	table := tabwriter.NewWriter(con.out, 0, 0, 2, ' ', 0)
