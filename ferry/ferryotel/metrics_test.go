@@ -55,6 +55,22 @@ func TestMetricsFollowABacklogToItsEnd(t *testing.T) {
 	}
 }
 
+func TestTopicThatGainsPartitionsIsCounted(t *testing.T) {
+	t.Parallel()
+	b, brokers := newBench(t, ferryotel.Config{}), testkit.Brokers(t)
+	topic := testkit.Topic(t, brokers, 1)
+	pub := must(kafka.NewPublisher(kafka.Cluster{Brokers: brokers}, kafka.Config{Hooks: []kafka.Hooks{b.KafkaHooks()}, Logger: slog.New(slog.DiscardHandler)}))
+	defer pub.Close()
+	check(pub.Writable(t.Context(), topic))
+	b.expect(0, "ferry.producer.topic_growths")
+	must(testkit.Admin(t, brokers).UpdatePartitions(t.Context(), 2, topic))
+	testkit.Eventually(t, "the growth is counted", func() bool {
+		err := pub.Writable(t.Context(), topic)
+		n, _ := b.measure("ferry.producer.topic_growths")
+		return err == nil && n == 1
+	})
+}
+
 func TestFencesAndAbortsAreCounted(t *testing.T) {
 	t.Parallel()
 	b, cluster := newBench(t, ferryotel.Config{}), kafka.Cluster{Brokers: testkit.Brokers(t)}

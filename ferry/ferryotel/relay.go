@@ -74,14 +74,16 @@ func (t *Telemetry) link(span trace.Span, msgs []ferry.Message) {
 }
 
 // KafkaHooks returns hooks for a [kafka.Config]. They record
-// ferry.producer.fences and ferry.producer.aborts.
+// ferry.producer.fences, ferry.producer.aborts and ferry.producer.topic_growths.
 func (t *Telemetry) KafkaHooks() kafka.Hooks {
 	ctx := context.Background()
 	// A counter that first appears at one shows no increase to an alert.
 	t.fences.Add(ctx, 0)
 	t.aborts.Add(ctx, 0)
+	t.growths.Add(ctx, 0)
 	return kafka.Hooks{
 		OnProducerFenced:   func(kafka.ProducerInfo, error) { t.fences.Add(ctx, 1) },
 		OnTransactionAbort: func(kafka.ProducerInfo, error) { t.aborts.Add(ctx, 1) },
+		OnPartitionsAdded:  func(kafka.GrowthInfo) { t.growths.Add(ctx, 1) },
 	}
 }

@@ -46,8 +46,8 @@ type Telemetry struct {
 	meter      metric.Meter
 	propagator propagation.TextMapPropagator
 
-	sent, consumed, failures, dead, fences, aborts metric.Int64Counter
-	sending, processing, delivery                  metric.Float64Histogram
+	sent, consumed, failures, dead, fences, aborts, growths metric.Int64Counter
+	sending, processing, delivery                           metric.Float64Histogram
 }
 
 // New creates the instruments.
@@ -101,6 +101,7 @@ func (t *Telemetry) createInstruments() (failure error) {
 	t.dead = counter("ferry.relay.dead_letters", "{event}", "Events that the relay made dead letters.")
 	t.fences = counter("ferry.producer.fences", "{fence}", "Times that another producer took a transactional id.")
 	t.aborts = counter("ferry.producer.aborts", "{transaction}", "Kafka transactions that are known not to have committed.")
+	t.growths = counter("ferry.producer.topic_growths", "{growth}", "Times that a topic in use gained partitions, which moves its keys.")
 	return failure
 }
 
