@@ -37,6 +37,7 @@ type leaseKeeper struct {
 
 	saved   []byte // the state in the store
 	listed  bool   // whether the store may have this relay's lease
+	renewed bool   // whether the relay has had a term with lanes to lose
 	renewAt time.Time
 
 	mu      sync.Mutex // held to write these, and to read them from outside run
@@ -168,8 +169,12 @@ func (k *leaseKeeper) exchange(ctx context.Context, wanted []int) (roster, error
 	} else if lease.Relay != "" {
 		k.saved, k.renewAt = encoded, start.Add(ttl/3)
 		if !k.term.extend(start.Add(ttl)) {
+			if k.renewed {
+				k.relay.cfg.Logger.Warn("the lease ran out before it was renewed, so the lanes start over; if that goes on, use a longer lease", "lease", ttl)
+			}
 			k.setTerm(newLeaseTerm(ctx, start.Add(ttl)))
 		}
+		k.renewed = !k.waiting
 	}
 	return readRoster(leases)
 }

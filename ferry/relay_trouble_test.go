@@ -357,3 +357,22 @@ func TestStatusNamesTheStoresOpenTransaction(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestLeaseThatRunsOutIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var slow atomic.Bool
+		store, log := &faultyStore{Store: newStore(t, 1), fault: func(call string) error {
+			if call == "Lease" && slow.Load() {
+				time.Sleep(2 * time.Second)
+			}
+			return nil
+		}}, new(logLines)
+		testkit.Run(t, testkit.NewRelay(t, store, newKafka(), ferry.RelayConfig{Lease: time.Second, Logger: log.logger()}))
+		for _, want := range []bool{false, true} {
+			slow.Store(want)
+			if time.Sleep(10 * time.Second); (log.count("the lease ran out") > 0) != want {
+				t.Errorf("with a slow store %v, the log is %q", want, log.All())
+			}
+		}
+	})
+}
