@@ -43,7 +43,7 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	var report doctorReport
-	report.Store, meta = c.examineStore(ctx, meta)
+	report.Store, meta = c.examineStore(ctx, pub, meta)
 	report.Kafka = diagnose(ctx, pub, meta, "check --brokers, the --tls and --sasl flags, and that the brokers are up")
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -69,7 +69,7 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 }
 
 // examineStore also returns the outbox's identity, or else standIn.
-func (c *doctorCmd) examineStore(ctx context.Context, standIn ferry.Meta) ([]ferry.Finding, ferry.Meta) {
+func (c *doctorCmd) examineStore(ctx context.Context, pub ferry.Publisher, standIn ferry.Meta) ([]ferry.Finding, ferry.Meta) {
 	ctx, cancel := context.WithTimeout(ctx, c.ConnectTimeout+examTimeout)
 	defer cancel()
 	db, err := storeurl.Connect(ctx, c.config(c.Store))
@@ -90,7 +90,7 @@ func (c *doctorCmd) examineStore(ctx context.Context, standIn ferry.Meta) ([]fer
 	if store, ok := outbox.Store.(ferry.Diagnoser); ok {
 		findings = diagnose(ctx, store, outbox.Store.Meta(), "check the server, and the user's rights on the outbox")
 	}
-	return append(findings, examineDelivery(ctx, outbox.Store)...), outbox.Store.Meta()
+	return slices.Concat(findings, examineDelivery(ctx, outbox.Store), examineBatches(ctx, outbox.Store, pub, c.Transactional)), outbox.Store.Meta()
 }
 
 // examineDelivery reports what status would: a clone shows there, as lanes that

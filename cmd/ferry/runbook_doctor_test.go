@@ -4,7 +4,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/ferry-outbox/ferry-go/cmd/ferry/internal/storeurl"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
@@ -45,6 +47,28 @@ var breaches = []breach{
 		command(t, "topics", "ensure", "ferry-receipts-"+o.status().ID, "--partitions", "2", "--config", "cleanup.policy=compact,delete", "--brokers", o.brokers[0]).exits(0)
 		return o
 	}},
+	{"relays of both modes run", "every relay", "mode", func(t *testing.T) operator {
+		o := onRedis(t)
+		o.relay("--transactional")
+		o.relay()
+		testkit.Eventually(t, "each relay has claimed a lane", func() bool {
+			call := o.withKafka("doctor").start()
+			testkit.Must(t, call.task.Wait())
+			return strings.Contains(call.String(), "is transactional, but")
+		})
+		return o
+	}},
+	{"an open batch's receipts are deleted", "receipts topic", "open batches", func(t *testing.T) operator {
+		o := onRedis(t)
+		o.write()
+		outbox, err := storeurl.Open(t.Context(), storeurl.Config{URL: o.url, Name: o.name, Timeout: time.Minute})
+		testkit.Must(t, err)
+		defer outbox.Close()
+		id := outbox.Store.Meta().ID
+		_, err = outbox.Store.Claim(t.Context(), ferry.Claim{Token: "t", Writer: "1/ferry-receipts-" + id + "/ferry-" + id + "-0", MaxRows: 1})
+		testkit.Must(t, err)
+		return o
+	}},
 	{"Redis syncs once a second", "store keeps", "durability", onOwnRedis("--appendfsync", "everysec")},
 }
 
@@ -69,7 +93,7 @@ var longBreaches = []breach{
 }
 
 // unseen are the conditions that doctor does not check.
-var unseen = []string{"read_committed", "every relay"}
+var unseen = []string{"read_committed"}
 
 func onOwnRedis(args ...string) func(*testing.T) operator {
 	return func(t *testing.T) operator { return newOperator(migrated(t, testkit.StartRedis(t, args...).URL)) }
