@@ -2,10 +2,12 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -117,7 +119,9 @@ func (c *topicCache) noteRefusal(s kafkax.Sickness, id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	k := c.known[s.Topic]
-	if k == nil {
+	// Under protocol 2 a leader also gives this code when it cannot reach the
+	// transaction's coordinator, which is no fault of the topic.
+	if k == nil || (errors.Is(s, kerr.NotEnoughReplicas) && k.info.HasEnoughInSync(s.Partition)) {
 		return
 	}
 	if i := slices.IndexFunc(k.refused, func(r refusal) bool { return r.SamePartition(s) }); i >= 0 {

@@ -23,8 +23,17 @@ func offline(fake *kfake.Cluster, topic string) *kfake.FaultHandle {
 		kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: topic, Partitions: []int32{1}, Err: kerr.NotLeaderForPartition, Count: -1})
 }
 
-// refusing makes partition 1 refuse records, while its metadata shows nothing.
+// refusing makes partition 1 refuse records, while its metadata shows nothing: it
+// asks for more replicas than it has, which only some brokers insist on.
 func refusing(fake *kfake.Cluster, topic string) *kfake.FaultHandle {
+	cfg := kafka.TopicConfig{Settings: map[string]string{"min.insync.replicas": "2"}}
+	if _, err := kafka.EnsureTopic(context.Background(), kafka.Cluster{Brokers: fake.ListenAddrs()}, topic, cfg); err != nil {
+		panic(err)
+	}
+	return shortOfReplicas(fake, topic)
+}
+
+func shortOfReplicas(fake *kfake.Cluster, topic string) *kfake.FaultHandle {
 	return fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: topic, Partitions: []int32{1}, Err: kerr.NotEnoughReplicas, Count: -1})
 }
 
@@ -85,6 +94,20 @@ func TestBriefElectionSetsNothingAsideAndRepeatsNothing(t *testing.T) {
 	}
 	wantValues(t, r.brokers, "good", "a")
 	wantValues(t, r.brokers, "bad", "b")
+}
+
+func TestCoordinatorsTroubleIsNotBlamedOnAHealthyTopic(t *testing.T) {
+	t.Parallel()
+	fake := newFake(t)
+	r := newRig(t, fake.ListenAddrs(), 1)
+	producer := open(t, r.publisher(kafka.Config{Transactional: true, SendTimeout: 6 * time.Second}), r.store.Meta(), 0)
+	msgs := []ferry.Message{{Topic: "good", Key: []byte("abc")}}
+	_, err := producer.Screen(t.Context(), msgs)
+	testkit.Must(t, err)
+	refusals := shortOfReplicas(fake, "good")
+	if err := producer.Send(t.Context(), msgs, "token"); errors.Is(err, ferry.ErrTopicUnavailable) || !errors.Is(err, context.DeadlineExceeded) || refusals.Hits() < 2 {
+		t.Errorf("after %d refusals got %v, want only a timeout", refusals.Hits(), err)
+	}
 }
 
 func TestSickReceiptsPartitionStopsOnlyItsLane(t *testing.T) {

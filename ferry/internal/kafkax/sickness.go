@@ -31,13 +31,12 @@ func (s Sickness) SamePartition(other Sickness) bool {
 // Sicknesses returns what the topic's metadata proves. Replicas matter only to a
 // producer that waits for them.
 func (t *Topic) Sicknesses(allAcks bool) (sick []Sickness) {
-	least, _ := strconv.Atoi(t.Settings["min.insync.replicas"]) // zero if it is unknown
 	for _, p := range t.Partitions {
 		s := Sickness{Topic: t.Name, Partition: p.Partition, Since: t.At, Seen: t.At}
 		switch {
 		case p.Leader < 0 || p.ErrorCode == kerr.LeaderNotAvailable.Code:
 			s.Code = kerr.LeaderNotAvailable
-		case allAcks && len(p.ISR) < min(least, len(p.Replicas)): // newer brokers ask for no more than there are
+		case allAcks && len(p.ISR) < min(t.minInSync(), len(p.Replicas)): // newer brokers ask for no more than there are
 			s.Code = kerr.NotEnoughReplicas
 		default:
 			continue
@@ -55,4 +54,15 @@ func (t *Topic) InSync(partition int32) int {
 		}
 	}
 	return 0
+}
+
+// HasEnoughInSync reports whether a partition is known to meet min.insync.replicas.
+func (t *Topic) HasEnoughInSync(partition int32) bool {
+	return t.minInSync() > 0 && t.InSync(partition) >= t.minInSync()
+}
+
+// minInSync is zero if the setting is unknown.
+func (t *Topic) minInSync() int {
+	least, _ := strconv.Atoi(t.Settings["min.insync.replicas"])
+	return least
 }
