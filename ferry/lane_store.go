@@ -29,11 +29,15 @@ func (s laneStore) Claim(ctx context.Context, c Claim) (Claimed, error) {
 func inTurn[T any](ctx context.Context, calls chan struct{}, call func(context.Context) (T, error)) (none T, _ error) {
 	select {
 	case calls <- struct{}{}:
-		defer func() { <-calls }()
-		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-		defer cancel()
-		return call(ctx)
-	case <-ctx.Done():
-		return none, fmt.Errorf("wait for other lanes' calls to the store: %w", ctx.Err())
+	default: // with a turn free, it is for the store to see that ctx has ended
+		select {
+		case calls <- struct{}{}:
+		case <-ctx.Done():
+			return none, fmt.Errorf("wait for other lanes' calls to the store: %w", ctx.Err())
+		}
 	}
+	defer func() { <-calls }()
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	return call(ctx)
 }
