@@ -37,7 +37,7 @@ func TestHangingTransactionIsReportedAndAnOpenOneIsNot(t *testing.T) {
 	r, cfg := newRig(t, fake.ListenAddrs(), 1), kafka.Config{Transactional: true, Topics: []string{"bad"}}
 	cluster, proxy := proxied(t, r.brokers)
 	producer, commit := open(t, newPublisher(t, cluster, cfg), r.store.Meta(), 0), proxy.Hold(kmsg.EndTxn)
-	go producer.Send(t.Context(), messages("bad", "x"), "token") //nolint:errcheck // it is never let through
+	testkit.Go(t, func(ctx context.Context) error { return producer.Send(ctx, messages("bad", "x"), "token") }) // it is never let through
 	testkit.Receive(t, "the commit", commit.Hit())
 	r.finds(cfg, "broker release", ferry.SeverityProblem)
 	findings, err := r.publisher(cfg).Diagnose(t.Context(), r.store.Meta())
@@ -73,7 +73,7 @@ func TestLongHangingTransactionIsFoundOnKafka440(t *testing.T) {
 	p := newPublisher(t, cluster, cfg)
 	producer, node := open(t, p, r.store.Meta(), 0), k.Nodes[leader()]
 	commit := proxy.Hold(kmsg.EndTxn)
-	go producer.Send(t.Context(), messages("lone", "x"), "token") //nolint:errcheck // the next producer ends it
+	testkit.Go(t, func(ctx context.Context) error { return producer.Send(ctx, messages("lone", "x"), "token") }) // the next producer ends it
 	testkit.Receive(t, "the commit", commit.Hit())
 
 	node.Stop()
@@ -94,7 +94,7 @@ func TestForbiddenTopicHidesNoHangingTransaction(t *testing.T) {
 	r, cfg := newRig(t, fake.ListenAddrs(), 1), kafka.Config{Transactional: true}
 	cluster, proxy := proxied(t, r.brokers)
 	producer, commit := open(t, newPublisher(t, cluster, cfg), r.store.Meta(), 0), proxy.Hold(kmsg.EndTxn)
-	go producer.Send(t.Context(), messages("bad", "x"), "token") //nolint:errcheck // it is never let through
+	testkit.Go(t, func(ctx context.Context) error { return producer.Send(ctx, messages("bad", "x"), "token") }) // it is never let through
 	testkit.Receive(t, "the commit", commit.Hit())
 	unfinished(t, fake, "ferry-"+r.store.Meta().ID+"-0", "CompleteCommit", 0)
 
