@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -32,18 +33,24 @@ func giveUpAt(t *testing.T, fault *faultproxy.Fault, s *kafka.Sender, topic stri
 	testkit.WantError(t, err, context.Canceled)
 }
 
+// backdate makes records too old for a topic. A limit of zero would refuse the
+// transaction's marker too, whenever the broker is slow.
+type backdate struct{}
+
+func (backdate) OnProduceRecordBuffered(r *kgo.Record) { r.Timestamp = time.Now().Add(-24 * time.Hour) }
+
 func TestReconnectingDoesNotFenceASuccessorThatAborted(t *testing.T) {
 	t.Parallel()
 	for protocol, opening := range map[int]kmsg.Key{1: kmsg.AddPartitionsToTxn, 2: kmsg.Produce} {
 		brokers := testkit.BrokersOn(t, protocol)
 		cluster, proxy := proxied(t, brokers)
-		topic, refusing := testkit.Topic(t, brokers, 1), testkit.Topic(t, brokers, 1, "message.timestamp.before.max.ms=0")
+		topic, refusing := testkit.Topic(t, brokers, 1), testkit.Topic(t, brokers, 1, "message.timestamp.before.max.ms=3600000")
 		cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: 2 * time.Second}
 		old := newSender(t, cluster, cfg)
 		giveUpAt(t, proxy.Hold(opening), old, topic)
 		time.Sleep(cfg.TransactionTimeout) // an abort could now be that of its own transaction
 
-		successor := newSender(t, kafka.Cluster{Brokers: brokers}, cfg)
+		successor := newSender(t, kafka.Cluster{Brokers: brokers, Options: []kgo.Opt{kgo.WithHooks(backdate{})}}, cfg)
 		testkit.WantError(t, send(t, successor, refusing, "aborted"), nil, "INVALID_TIMESTAMP")
 		testkit.WantError(t, send(t, old, topic, "old"), ferry.ErrFenced)
 		testkit.Must(t, successor.Ping(t.Context()))
