@@ -92,6 +92,8 @@ func TestBriefElectionSetsNothingAsideAndRepeatsNothing(t *testing.T) {
 	if testkit.Must(t, producer.Send(t.Context(), msgs, "")); second.Hits() == 0 {
 		t.Error("the send met no election")
 	}
+	first.Remove() // what is left of either would meet the reader
+	second.Remove()
 	wantValues(t, r.brokers, "good", "a")
 	wantValues(t, r.brokers, "bad", "b")
 }
