@@ -1,5 +1,7 @@
 package ferry
 
+import "context"
+
 // stepBytes bounds the rows that one write moves to or from the letters.
 const stepBytes = 8 << 20
 
@@ -77,4 +79,35 @@ func (c Claim) Pick(first []Row, holds map[int64]uint64) (batch, held []Row) {
 		}
 	}
 	return batch, held
+}
+
+// A ConvoyStore is a [Store] that can make the claims of several lanes in one
+// write. A relay makes those of any other store one by one.
+type ConvoyStore interface {
+	// ClaimAll does what [Store.Claim] does for each of claims, which are in
+	// ascending order of lane, and returns one result for each. Every claim is
+	// atomic and durable. They need not be atomic together, but a conflict in
+	// one lane must not fail the others.
+	//
+	// An error says nothing about any lane, unless it matches
+	// [errors.ErrUnsupported]: then nothing was changed, and the relay makes
+	// the claims one by one.
+	ClaimAll(ctx context.Context, claims []Claim) ([]ClaimResult, error)
+
+	// Self returns the receiver, which is a pointer. A relay calls ClaimAll only
+	// on a store that is its own Self, so that a type which embeds a store and
+	// replaces its Claim is never bypassed.
+	Self() Store
+}
+
+// A ClaimResult is what became of one claim of [ConvoyStore.ClaimAll].
+type ClaimResult struct {
+	Claimed
+
+	// Skipped says that the lane's queue was empty and the claim added no rows,
+	// so the store left the lane and its token as they were. That saves a write.
+	Skipped bool
+
+	// Err is what [Store.Claim] would have returned, such as [ErrConflict].
+	Err error
 }
