@@ -191,7 +191,11 @@ func checkClaimAtomic(t *trial) {
 func (l *lane) cutClaim(ctx context.Context, c ferry.Claim) bool {
 	c = l.next(c)
 	_, cutErr := l.Store.Claim(ctx, c)
+	return l.tookEffect(mClaim, c, cutErr)
+}
 
+// tookEffect is the second half of cutClaim, for a claim that returned cutErr.
+func (l *lane) tookEffect(method string, c ferry.Claim, cutErr error) bool {
 	// The claim may still be on its way. A rival settles the matter.
 	rival := l.next(ferry.Claim{})
 	_, err := l.tryClaim(rival)
@@ -200,10 +204,10 @@ func (l *lane) cutClaim(ctx context.Context, c ferry.Claim) bool {
 		return false
 	}
 	if !errors.Is(err, ferry.ErrConflict) {
-		l.t.blame(mClaim, "after a claim that returned %v, one with the same Prev returned %v", cutErr, err)
+		l.t.blame(method, "after a claim that returned %v, one with the same Prev returned %v", cutErr, err)
 	}
 	if got := l.load(l.n); got.Token != c.Token || len(got.Positions) != 1 {
-		l.t.blame(mClaim, "a claim that returned %v left the batch %+v, which is neither the old nor the new", cutErr, got)
+		l.t.blame(method, "a claim that returned %v left the batch %+v, which is neither the old nor the new", cutErr, got)
 	}
 	l.token = c.Token
 	return true

@@ -23,6 +23,9 @@
 // it is atomic. One records concurrent calls and searches for an order that
 // explains them; it logs its seed, which the environment variable FERRY_SEED sets.
 //
+// The checks of [ferry.ConvoyStore] make the claims of any other store one by
+// one, as a relay does.
+//
 // # End to end
 //
 // The other checks run real relays that publish to Kafka, and hold, freeze,

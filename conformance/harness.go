@@ -62,5 +62,5 @@ func Run(t *testing.T, h Harness) {
 
 // storeChecks lists the checks of Run. Those that take longest start first.
 func storeChecks() []check {
-	return slices.Concat(crashChecks, fenceChecks, deliveryChecks, appendChecks, claimChecks, letterChecks, leaseChecks, historyChecks)
+	return slices.Concat(crashChecks, fenceChecks, deliveryChecks, appendChecks, claimChecks, convoyChecks, letterChecks, leaseChecks, historyChecks)
 }

@@ -16,6 +16,7 @@ const (
 	mReady    = "Store.Ready"
 	mLoad     = "Store.Load"
 	mClaim    = "Store.Claim"
+	mClaimAll = "ConvoyStore.ClaimAll"
 	mStats    = "Store.Stats"
 	mLetters  = "Store.Letters"
 	mResolve  = "Store.Resolve"

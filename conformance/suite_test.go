@@ -58,6 +58,16 @@ var catches = []catch{
 	{neverHolds, "LetterHoldsItsGroup", mClaim},
 	{neverHolds, "DeadLetterHoldsItsKeyUntilRedriven", mStorage},
 
+	{sharesLimits, "ConvoyEqualsItsClaims", mClaimAll},
+	{sharesHold, "ConvoyEqualsItsClaims", mClaimAll},
+	{conflictFailsAll, "ConvoyConflictStaysInItsLane", mClaimAll},
+	{conflictIsSkipped, "ConvoyConflictStaysInItsLane", mClaimAll},
+	{skipsAdd, "ConvoySkipsOnlyEmptyLanes", mClaimAll},
+	{skipsSettling, "ConvoySkipsOnlyEmptyLanes", mClaimAll},
+	{skipSwapsToken, "ConvoySkipsOnlyEmptyLanes", mClaimAll},
+	{comparesFirst, "RacingConvoysHaveOneWinner", mClaimAll},
+	{addsFirst, "ConvoyIsAtomicInEachLane", mClaimAll},
+
 	{forgetsWriter, "LoadReturnsTheOpenBatch", mLoad},
 	{forgetsWriter, "CrashAtEveryStepOfABatch", mLoad},
 	{forgetsWriter, "CrashAtEveryStepOfARecovery", mLoad},

@@ -82,9 +82,10 @@ func newToy(t *testing.T, f flaw, lanes int) *toy {
 func toyHarness(f flaw) Harness {
 	return Harness{New: func(t *testing.T, lanes int) Outbox {
 		s := newToy(t, f, lanes)
+		store := s.asStore()
 		return Outbox{
-			Store:  s,
-			Reopen: func(context.Context) (ferry.Store, error) { return s, nil },
+			Store:  store,
+			Reopen: func(context.Context) (ferry.Store, error) { return store, nil },
 			Begin: func(context.Context) (Tx, error) {
 				x := s.begin()
 				return Tx{x, x.commit, x.rollback}, nil

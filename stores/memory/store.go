@@ -21,7 +21,8 @@ type Config struct {
 	_ [0]func() // not comparable, so that any field can be added
 }
 
-// A Store is an outbox in memory. It is a [ferry.Store] and a [ferry.Waker].
+// A Store is an outbox in memory. It is a [ferry.Store], a [ferry.ConvoyStore]
+// and a [ferry.Waker].
 type Store struct {
 	meta   ferry.Meta
 	signal wake.Signal
@@ -106,6 +107,34 @@ func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.claim(c)
+}
+
+// Self implements [ferry.ConvoyStore].
+func (s *Store) Self() ferry.Store { return s }
+
+// ClaimAll implements [ferry.ConvoyStore].
+func (s *Store) ClaimAll(ctx context.Context, claims []ferry.Claim) ([]ferry.ClaimResult, error) {
+	if err := storekit.CheckConvoy(s.meta, claims); err != nil {
+		return nil, fmt.Errorf("memory: %w", err)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	results := make([]ferry.ClaimResult, len(claims))
+	for i, c := range claims {
+		l, r := &s.lanes[c.Lane], &results[i]
+		if r.Skipped = l.open.Token == c.Prev && len(l.queue) == 0 && len(c.Add) == 0; !r.Skipped {
+			r.Claimed, r.Err = s.claim(c)
+		}
+	}
+	return results, nil
+}
+
+// claim makes one claim. The caller holds s.mu.
+func (s *Store) claim(c ferry.Claim) (ferry.Claimed, error) {
 	l := &s.lanes[c.Lane]
 	if l.open.Token != c.Prev {
 		return ferry.Claimed{}, fmt.Errorf("memory: lane %d: %w", c.Lane, ferry.ErrConflict)

@@ -80,3 +80,24 @@ func reuseString(previous string, text []byte) string {
 	}
 	return string(text)
 }
+
+// splitArray returns the elements of an array in binary form. That is the number
+// of dimensions, flags and a type, a length and a lower bound for each dimension,
+// and then each element's length and bytes.
+func splitArray(b []byte) (elements [][]byte, err error) {
+	const empty, oneDimension = 12, 20
+	if len(b) == empty {
+		return nil, nil
+	}
+	if len(b) < oneDimension {
+		return nil, errDamagedBatch
+	}
+	for b = b[oneDimension:]; len(b) > 0; {
+		if len(b) < 4 || int64(binary.BigEndian.Uint32(b)) > int64(len(b)-4) {
+			return nil, errDamagedBatch
+		}
+		end := 4 + int(binary.BigEndian.Uint32(b))
+		elements, b = append(elements, b[4:end]), b[end:]
+	}
+	return elements, nil
+}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -22,41 +23,49 @@ const maxBatchBytes = 256 << 20
 func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	claimed, err := s.claim(ctx, c)
 	if err != nil {
-		return ferry.Claimed{}, s.wrapError(fmt.Sprintf("claim lane %d of", c.Lane), err)
+		return ferry.Claimed{}, s.claimError(c.Lane, err)
 	}
 	return claimed, nil
+}
+
+func (s *Store) claimError(lane int, err error) error {
+	return s.wrapError(fmt.Sprintf("claim lane %d of", lane), err)
 }
 
 func (s *Store) claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	if err := storekit.CheckLane(s.meta, c.Lane); err != nil {
 		return ferry.Claimed{}, err
 	}
-	bury, err := jsonList(c.Bury, newJSONBurial)
+	bury, err := jsonList(mapped(c.Bury, newJSONBurial))
 	if err != nil {
 		return ferry.Claimed{}, err
 	}
-	add, err := jsonList(c.Add, newJSONRow)
+	add, err := jsonList(mapped(c.Add, newJSONRow))
 	if err != nil {
 		return ferry.Claimed{}, err
 	}
-	hold, err := json.Marshal(newJSONBurial(ferry.Burial{Cause: c.Hold}))
-	if err != nil {
-		return ferry.Claimed{}, err
-	}
-
-	if err := s.inspected.fault(); err != nil {
-		return ferry.Claimed{}, err
-	}
-	results, err := s.call(ctx, claimSQL, c.Lane, c.Prev, c.Token, c.Writer, c.Landed,
-		bury, add, string(hold), max(c.MaxRows, 0), min(c.MaxBytes, maxBatchBytes), s.horizonUpdates.due(horizonInterval))
+	results, err := s.callClaim(ctx, &c.Lane, c, bury, add, s.horizonUpdates.due(horizonInterval))
 	if err != nil {
 		return ferry.Claimed{}, err
 	}
 	if results[0] == nil {
 		return ferry.Claimed{}, ferry.ErrConflict
 	}
-	held := int(binary.BigEndian.Uint32(results[0]))
-	rows, err := decodeBatch(results[1], c.Lane, c.MaxRows)
+	return s.decodeClaimed(c, int(binary.BigEndian.Uint32(results[0])), results[1])
+}
+
+// callClaim calls the claim procedure, for a convoy if lane is nil.
+func (s *Store) callClaim(ctx context.Context, lane *int, c ferry.Claim, bury, add *string, survey bool) ([][]byte, error) {
+	hold, err := json.Marshal(newJSONBurial(ferry.Burial{Cause: c.Hold}))
+	if err := cmp.Or(err, s.inspected.fault()); err != nil {
+		return nil, err
+	}
+	return s.call(ctx, claimSQL, lane, c.Prev, c.Token, c.Writer, c.Landed,
+		bury, add, string(hold), max(c.MaxRows, 0), min(c.MaxBytes, maxBatchBytes), survey)
+}
+
+func (s *Store) decodeClaimed(c ferry.Claim, held int, batch []byte) (ferry.Claimed, error) {
+	rows, err := decodeBatch(batch, c.Lane, c.MaxRows)
 	s.countClaimed(len(rows) + held)
 	return ferry.Claimed{Rows: rows, Held: held}, err
 }
@@ -103,14 +112,18 @@ func newJSONRow(r ferry.Row) jsonRow {
 	return jsonRow{r.Group, r.Time.UTC(), r.ID, r.Type, r.Topic, r.Key, r.Value, r.Headers}
 }
 
-// jsonList returns nil, which is NULL, for no items.
-func jsonList[T, J any](items []T, convert func(T) J) (*string, error) {
-	if len(items) == 0 {
-		return nil, nil
-	}
+func mapped[T, J any](items []T, convert func(T) J) []J {
 	list := make([]J, len(items))
 	for i, item := range items {
 		list[i] = convert(item)
+	}
+	return list
+}
+
+// jsonList returns nil, which is NULL, for no items.
+func jsonList[J any](list []J) (*string, error) {
+	if len(list) == 0 {
+		return nil, nil
 	}
 	text, err := json.Marshal(list)
 	return new(string(text)), err

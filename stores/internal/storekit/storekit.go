@@ -52,6 +52,20 @@ func CheckLane(outbox ferry.Meta, lane int) error {
 	return nil
 }
 
+// CheckConvoy refuses claims unless their lanes exist and are in ascending order.
+func CheckConvoy(outbox ferry.Meta, claims []ferry.Claim) error {
+	for i := range claims {
+		lane := claims[i].Lane
+		if err := CheckLane(outbox, lane); err != nil {
+			return err
+		}
+		if i > 0 && lane <= claims[i-1].Lane {
+			return fmt.Errorf("%w claims: lane %d follows lane %d, and they must ascend", ferry.ErrInvalid, lane, claims[i-1].Lane)
+		}
+	}
+	return nil
+}
+
 // CheckID compares the id that an outbox was opened with and the stored one.
 func CheckID(opened ferry.Meta, stored string) error {
 	if stored != opened.ID {

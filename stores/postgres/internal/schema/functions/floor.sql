@@ -93,6 +93,7 @@ BEGIN
     END IF;
     IF FOUND THEN
         UPDATE outbox_horizon SET turn = turn + 1, settled = 0, candidate = 0;
+        PERFORM FROM outbox_lanes ORDER BY lane FOR UPDATE; -- in a convoy's order, so that the two cannot deadlock
         UPDATE outbox_lanes SET turn = turn + 1, floor = 0;
     END IF;
 END $ferry$;
