@@ -5,16 +5,39 @@ import (
 	"log/slog"
 )
 
-// Tenures returns a function that runs one tenure of lane 0 at each call, with
-// no lease, goroutine or timer around it.
-func Tenures(store Store, pub Publisher, cfg RelayConfig, await func(context.Context)) func(ctx, stop context.Context) error {
+// A Lane is the protocol for one lane, with no lease, goroutine or timer around it.
+type Lane struct{ s laneSender }
+
+func NewLane(store Store, pub Publisher, cfg RelayConfig, lane int) *Lane {
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	cfg, err := cfg.withDefaults()
 	if err != nil {
 		panic(err)
 	}
-	s := &laneSender{store: store, pub: pub, cfg: cfg, size: batchSizer{fixed: cfg.BatchSize}, await: await, progress: func() {}}
-	return s.tenure
+	return &Lane{laneSender{
+		store: laneStore{store, make(chan struct{}, 1)}, pub: pub, cfg: cfg, lane: LaneInfo{Lane: lane}, size: batchSizer{fixed: cfg.BatchSize},
+		fence: func(ctx context.Context, p Producer, writer string) error { return p.Fence(ctx, writer) },
+	}}
+}
+
+func (l *Lane) Begin() error   { return l.s.begin(context.Background()) }
+func (l *Lane) End() error     { return l.s.end(context.Background()) }
+func (l *Lane) CloseProducer() { l.s.closeProducer() }
+
+// Drive makes one trip with l's producer, and returns each lane's error.
+func (l *Lane) Drive(lanes []*Lane) (found bool, errs []error) {
+	errs = make([]error, len(lanes))
+	if l.s.producer == nil && l.s.openProducer(context.Background()) != nil {
+		return false, errs
+	}
+	var senders []*laneSender
+	for _, lane := range lanes {
+		senders = append(senders, &lane.s)
+	}
+	for i, leg := range l.s.trip(context.Background(), senders) {
+		found, errs[i] = found || leg.found, leg.err
+	}
+	return found, errs
 }
 
 // Sweep runs one sweep of all lanes.

@@ -9,164 +9,154 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 )
 
-// storeTimeout bounds a call to the store, so that a dead connection cannot
-// stall a lane for good.
-const storeTimeout = 30 * time.Second
-
-// A laneSender carries one lane's events to Kafka. It is the relay's half of the
-// protocol, and has no goroutines or timers of its own.
+// A laneSender is what a relay knows of one lane. With lane_trip.go it is the
+// relay's half of the protocol, and has no goroutines or timers of its own.
+//
+// A tenure of the lane is one call of begin, any number of trips, and then end.
+// No error is handled within it. After one, nothing is known about the open
+// batch, and only the next tenure, by fencing its writer, can find out.
 type laneSender struct {
-	store Store
+	store laneStore
 	pub   Publisher
 	cfg   RelayConfig
 	lane  LaneInfo
 	hooks hookq.Set[Hooks]
 
-	// await blocks until the lane may have events, or stop ends.
-	await func(stop context.Context)
+	// fence calls p.Fence.
+	fence func(ctx context.Context, p Producer, writer string) error
 
-	// progress is called whenever the lane is seen to work.
-	progress func()
+	// These last for a tenure.
+	producer  Producer // under the lane's own id; nil until it is needed
+	token     string
+	unsettled bool // the open batch has rows
+	landed    bool
 
+	fenced  string // the token of the last batch whose writer was fenced
 	size    batchSizer
 	pending pendingLetters
 }
 
-// tenure delivers batches through one producer, until stop ends or anything
-// fails. Once stop ends it finishes the batch in hand; ctx cuts that short too.
-//
-// No error is handled here. After one, nothing is known about the open batch,
-// and only the next tenure, by fencing its writer, can find out.
-func (s *laneSender) tenure(ctx, stop context.Context) error {
-	// Load must come before Open. Opening a producer fences only earlier ones,
-	// so a batch that was claimed after that would have an unfenced writer.
-	open, err := s.store.Load(stop, s.lane.Lane)
+// begin settles, for good, whether an earlier tenure's batch is in Kafka. It
+// follows the recorded writer, whatever this relay's own mode and prefix.
+func (s *laneSender) begin(ctx context.Context) error {
+	// A producer counts as the fence of its own id. It fenced only earlier ones,
+	// so it must be newer than the batch, and so than the Load.
+	s.closeProducer()
+	open, err := s.store.Load(ctx, s.lane.Lane)
 	if err != nil {
 		s.size.outage()
 		return err
 	}
-	producer, err := s.pub.Open(stop, s.store.Meta(), s.lane.Lane)
-	if err != nil {
-		s.size.outage()
+	s.token, s.unsettled, s.landed = open.Token, len(open.Positions) > 0, false
+	if !s.unsettled || open.Writer == "" {
+		return nil
+	}
+	if err := s.openProducer(ctx); err != nil {
 		return err
 	}
-	defer producer.Close()
-
-	token := open.Token
-	landed, err := hasLanded(stop, producer, open)
-	if err != nil {
-		return err
-	}
-	for {
-		limit, last := s.size.next(), stop.Err() != nil
-		if last {
-			limit = 0
-		}
-		start := time.Now()
-		claim := Claim{Prev: token, Token: randomHex(16), Writer: producer.Writer(), Landed: landed, MaxRows: limit}
-		claimed, err := s.claim(ctx, claim)
-		if err != nil || last {
+	// The id may be in use for other lanes, which a second fence would stop for nothing.
+	if s.fenced != open.Token {
+		if err := s.fence(ctx, s.producer, open.Writer); err != nil {
 			return err
 		}
-		token, landed = claim.Token, false
+		s.fenced = open.Token
+	}
+	receipt, err := s.producer.Receipt(ctx, open.Writer)
+	s.landed = err == nil && receipt == open.Token
+	return err
+}
 
-		if len(claimed.Rows) > 0 {
-			if landed, err = s.deliver(ctx, producer, token, claimed.Rows, start); err != nil {
-				return err
-			}
-		}
-		s.progress()
-		s.size.worked(start, time.Now())
-		if len(claimed.Rows) == 0 && claimed.Held == 0 {
-			if s.await(stop); stop.Err() != nil {
-				return nil
-			}
-		}
+// end settles the open batch, so that the lane's next owner need fence nobody.
+func (s *laneSender) end(ctx context.Context) error {
+	if !s.unsettled {
+		return nil
+	}
+	claim := s.nextClaim(randomHex(16), "", 0)
+	claimed, err := s.store.Claim(ctx, claim)
+	if err == nil {
+		s.claimed(claim, claimed)
+	}
+	return err
+}
+
+func (s *laneSender) openProducer(ctx context.Context) error {
+	producer, err := s.pub.Open(ctx, s.store.Meta(), s.lane.Lane)
+	if err != nil {
+		s.size.outage()
+		return err
+	}
+	s.producer = producer
+	return nil
+}
+
+func (s *laneSender) closeProducer() {
+	if s.producer != nil {
+		s.producer.Close()
+		s.producer = nil
 	}
 }
 
-// hasLanded settles, for good, whether an earlier tenure's batch is in Kafka.
-// It follows the recorded writer, whatever this relay's own mode and prefix.
-func hasLanded(ctx context.Context, producer Producer, open Batch) (bool, error) {
-	if len(open.Positions) == 0 || open.Writer == "" {
-		return false, nil
+// nextClaim settles what is known of the open batch, and asks for the next.
+func (s *laneSender) nextClaim(token, writer string, rows int) Claim {
+	claim := Claim{
+		Lane: s.lane.Lane, Prev: s.token, Token: token, Writer: writer, Landed: s.landed,
+		Hold: heldCause(), MaxRows: rows, MaxBytes: s.cfg.BatchBytes,
 	}
-	if err := producer.Fence(ctx, open.Writer); err != nil {
-		return false, err
-	}
-	receipt, err := producer.Receipt(ctx, open.Writer)
-	return err == nil && receipt == open.Token, err
-}
-
-// claim adds the lane's settings and the pending letters to a claim, and sends
-// it to the store.
-func (s *laneSender) claim(ctx context.Context, claim Claim) (Claimed, error) {
-	claim.Lane, claim.MaxBytes = s.lane.Lane, s.cfg.BatchBytes
-	claim.Hold = heldCause()
-	var letters []Letter
-	if s.pending.token == claim.Prev && !claim.Landed {
-		letters = s.pending.letters
-	}
-	for _, l := range letters {
+	for _, l := range s.letters() {
 		claim.Bury = append(claim.Bury, Burial{l.Pos, l.Cause})
 		if l.Kind.Dead() && s.cfg.DeadLetterTopic != "" && l.Topic != s.cfg.DeadLetterTopic {
 			claim.Add = append(claim.Add, deadLetterCopy(l, s.cfg.DeadLetterTopic))
 		}
 	}
-
-	start := time.Now()
-	claimed, err := s.store.Claim(ctx, claim)
-	if err != nil {
-		// One failure may be a lost connection, and a conflict is another relay.
-		if !errors.Is(err, ErrConflict) && claim.MaxRows > 1 {
-			if s.size.failedClaims++; s.size.failedClaims > 1 {
-				s.shrink(claim.MaxRows, start, err)
-			}
-		}
-		return Claimed{}, err
-	}
-	s.pending = pendingLetters{}
-	s.size.claimed(len(claimed.Rows) + claimed.Held)
-	s.report(letters)
-	return claimed, nil
+	return claim
 }
 
-// deliver sends a batch and reports that it landed. If part of the batch is
-// certain to fail, it sends nothing and leaves pending letters instead.
-func (s *laneSender) deliver(ctx context.Context, producer Producer, token string, rows []Row, claimedAt time.Time) (landed bool, err error) {
-	msgs, refusals, err := decodeRows(rows)
-	if err != nil {
-		return false, err
+// letters returns the rows of the open batch that are to be set aside.
+func (s *laneSender) letters() []Letter {
+	if s.pending.token != s.token || s.landed {
+		return nil
 	}
-	info := BatchInfo{s.lane, msgs, claimedAt, time.Now()}
-	bytes := info.size()
-	hookq.CallSized(s.hooks, onClaimed, info, bytes)
-	if len(refusals) == 0 {
-		if refusals, err = producer.Screen(ctx, msgs); err != nil {
-			return false, err
-		}
-	}
-	if len(refusals) > 0 {
-		s.pending = blame(token, rows, refusals, s.cfg.SkipDead)
-		s.size.screened(len(rows) - len(s.pending.letters))
-		return false, nil
-	}
+	return s.pending.letters
+}
 
-	start := time.Now()
-	if err := producer.Send(ctx, msgs, token); err != nil {
-		if errors.Is(err, ErrPoison) {
-			s.size.poisoned(len(rows))
-			if len(rows) == 1 {
-				s.pending = blame(token, rows, []Refusal{{Err: err}}, s.cfg.SkipDead)
-			}
-		} else if ctx.Err() == nil && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrBackpressure)) {
-			s.shrink(len(rows), start, err)
+// claimed follows a claim that the store has made.
+func (s *laneSender) claimed(claim Claim, result Claimed) {
+	for _, l := range s.letters() {
+		if l.Kind.Dead() {
+			s.cfg.Logger.Error("event became a dead letter", "lane", l.Lane, "id", l.ID, "topic", l.Topic, "key", shortKey(l.Key), "reason", l.Reason)
+			hookq.CallSized(s.hooks, onDead, l, l.Size())
 		}
-		return false, err
 	}
-	s.size.sent(len(rows))
-	hookq.CallSized(s.hooks, onPublished, BatchInfo{s.lane, msgs, start, time.Now()}, bytes)
-	return true, nil
+	s.token, s.unsettled, s.landed, s.pending = claim.Token, len(result.Rows) > 0, false, pendingLetters{}
+	s.size.claimed(len(result.Rows) + result.Held)
+}
+
+// claimFailed follows the failure of a claim that was this lane's alone.
+func (s *laneSender) claimFailed(claim Claim, start time.Time, err error) {
+	// One failure may be a lost connection, and a conflict is another relay.
+	if !errors.Is(err, ErrConflict) && claim.MaxRows > 1 {
+		if s.size.failedClaims++; s.size.failedClaims > 1 {
+			s.shrink(claim.MaxRows, start, err)
+		}
+	}
+}
+
+// refused leaves pending letters for rows of the open batch that are certain to fail.
+func (s *laneSender) refused(rows []Row, refusals []Refusal) {
+	s.pending = blame(s.token, rows, refusals, s.cfg.SkipDead)
+	s.size.screened(len(rows) - len(s.pending.letters))
+}
+
+// sendFailed follows the failure of a send that had only this lane's batch.
+func (s *laneSender) sendFailed(ctx context.Context, rows []Row, start time.Time, err error) {
+	if errors.Is(err, ErrPoison) {
+		s.size.poisoned(len(rows))
+		if len(rows) == 1 {
+			s.pending = blame(s.token, rows, []Refusal{{Err: err}}, s.cfg.SkipDead)
+		}
+	} else if ctx.Err() == nil && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrBackpressure)) {
+		s.shrink(len(rows), start, err)
+	}
 }
 
 // shrink makes the next batches smaller than one whose step began at start and failed.
@@ -187,13 +177,4 @@ func decodeRows(rows []Row) (msgs []Message, damaged []Refusal, err error) {
 		}
 	}
 	return msgs, damaged, nil
-}
-
-func (s *laneSender) report(letters []Letter) {
-	for _, l := range letters {
-		if l.Kind.Dead() {
-			s.cfg.Logger.Error("event became a dead letter", "lane", l.Lane, "id", l.ID, "topic", l.Topic, "key", shortKey(l.Key), "reason", l.Reason)
-			hookq.CallSized(s.hooks, onDead, l, l.Size())
-		}
-	}
 }

@@ -25,6 +25,11 @@ type worker struct {
 	laneSender
 	term     *leaseTerm
 	troubles *troubles
+	convoy   *convoy
+	guard    *fenceGuard
+
+	opened int       // the guard's count when the producer was opened
+	sentAt time.Time // when it last sent
 
 	ctx     context.Context // ends when the lane is gone
 	abandon context.CancelFunc
@@ -39,18 +44,12 @@ type worker struct {
 	fences   []time.Time
 }
 
-func (r *Relay) newWorker(t *leaseTerm, lane int, poll *poller) *worker {
-	w := &worker{term: t, troubles: r.troubles, busy: time.Now()}
+func (r *Relay) newWorker(t *leaseTerm, lane int, c *convoy) *worker {
+	w := &worker{term: t, troubles: r.troubles, convoy: c, guard: r.guard, busy: time.Now()}
 	w.laneSender = laneSender{
-		store: r.laneStore, pub: r.pub, cfg: r.cfg, hooks: r.hooks,
+		store: r.laneStore, pub: r.pub, cfg: r.cfg, hooks: r.hooks, fence: r.guard.fence,
 		lane: LaneInfo{r.store.Meta().Name, lane},
 		size: batchSizer{fixed: r.cfg.BatchSize},
-		await: func(stop context.Context) {
-			w.setBusy(time.Time{})
-			poll.await(stop, lane)
-			w.setBusy(time.Now())
-		},
-		progress: w.recovered,
 	}
 	w.ctx, w.abandon = context.WithCancel(t.ctx)
 	w.stop, w.finish = context.WithCancel(w.ctx)
@@ -78,7 +77,7 @@ func (w *worker) run() {
 	// A relay that wakes from a pause past its lease starts no tenure,
 	// which would fence the lane's new owner for nothing.
 	for w.term.live() && w.stop.Err() == nil {
-		err := w.tenure(w.ctx, w.stop)
+		err := w.tenure()
 		if err == nil || (w.stop.Err() != nil && errors.Is(err, context.Canceled)) {
 			return
 		}
@@ -115,6 +114,12 @@ func (w *worker) recovered() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.busy, w.failures, w.first, w.latest = time.Now(), 0, nil, nil
+}
+
+func (w *worker) failing() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.latest != nil
 }
 
 func (w *worker) setBusy(since time.Time) {

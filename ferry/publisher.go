@@ -3,7 +3,8 @@ package ferry
 import "context"
 
 // A Publisher connects a [Relay] to Kafka. Package kafka has the
-// implementation; wrap it to observe or disturb a relay in tests.
+// implementation; wrap it to observe or disturb a relay in tests. With wrapped
+// producers there are no convoys: each lane sends its own batches.
 type Publisher interface {
 	// Prepare checks that the outbox can be published, and creates what it
 	// needs for that. A relay calls it when it starts.
@@ -33,7 +34,8 @@ type Producer interface {
 	// committed, or "" if there was none.
 	Receipt(ctx context.Context, writer string) (token string, err error)
 
-	// Screen names the messages that are certain to fail, without sending any.
+	// Screen names the messages that are certain to fail, in order, without
+	// sending any.
 	Screen(ctx context.Context, msgs []Message) ([]Refusal, error)
 
 	// Send publishes a batch, with token as its receipt. It returns nil only

@@ -27,6 +27,7 @@ type Relay struct {
 	hooks hookq.Set[Hooks]
 
 	laneStore laneStore
+	guard     *fenceGuard
 	troubles  *troubles
 
 	// health is nil while the relay is not running.
@@ -50,7 +51,7 @@ func NewRelay(store Store, pub Publisher, cfg RelayConfig) (*Relay, error) {
 	cfg.Logger = cfg.Logger.With("outbox", store.Meta().Name)
 	return &Relay{
 		store: store, pub: pub, cfg: cfg, hooks: hookq.NewSet(cfg.Hooks, cfg.Logger),
-		laneStore: laneStore{store, make(chan struct{}, laneCalls)}, troubles: &troubles{log: cfg.Logger},
+		laneStore: laneStore{store, make(chan struct{}, laneCalls)}, guard: newFenceGuard(), troubles: &troubles{log: cfg.Logger},
 	}, nil
 }
 

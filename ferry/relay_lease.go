@@ -28,7 +28,7 @@ const (
 type leaseKeeper struct {
 	relay   *Relay
 	name    string
-	poll    *poller
+	convoy  *convoy
 	changed chan struct{} // a worker has ended
 	running sync.WaitGroup
 
@@ -48,10 +48,12 @@ type leaseKeeper struct {
 }
 
 func (r *Relay) newLeaseKeeper(poll *poller) *leaseKeeper {
-	return &leaseKeeper{
-		relay: r, poll: poll, name: r.cfg.Name + "-" + randomHex(4),
+	k := &leaseKeeper{
+		relay: r, name: r.cfg.Name + "-" + randomHex(4),
 		changed: make(chan struct{}, 1), workers: map[int]*worker{},
 	}
+	k.convoy = &convoy{poll: poll, running: &k.running}
+	return k
 }
 
 // run returns when stop has ended and the lanes are released, or when the
@@ -128,7 +130,7 @@ func (k *leaseKeeper) step(ctx, stop context.Context) error {
 // exchange reads the roster. It first saves this relay's lease, listing its
 // lanes and the wanted ones, if that has changed or is due for renewal.
 func (k *leaseKeeper) exchange(ctx context.Context, wanted []int) (roster, error) {
-	state := leaseState{Version: leaseVersion, Revision: relayRevision, Lanes: map[int]string{}, Waiting: k.waiting}
+	state := leaseState{Version: leaseVersion, Revision: relayRevision, Mode: modeOf(k.relay.pub), Lanes: map[int]string{}, Waiting: k.waiting}
 	if err := k.relay.troubles.first(true); err != nil {
 		state.Trouble = deadletter.Reason(err.Error())
 	}
@@ -186,7 +188,7 @@ func (k *leaseKeeper) setTerm(t *leaseTerm) {
 }
 
 func (k *leaseKeeper) start(lane int) {
-	w := k.relay.newWorker(k.term, lane, k.poll)
+	w := k.relay.newWorker(k.term, lane, k.convoy)
 	k.mu.Lock()
 	k.workers[lane] = w
 	k.mu.Unlock()

@@ -38,29 +38,35 @@ func notify(c chan<- struct{}) {
 
 func (p *poller) wake() { notify(p.woken) }
 
-// await blocks until the lane has rows, or ctx ends.
-func (p *poller) await(ctx context.Context, lane int) {
+// await blocks until one of the lanes has rows, and reports false if ctx ends first.
+func (p *poller) await(ctx context.Context, lanes []int) (ready bool) {
 	if ctx.Err() != nil {
-		return // the lane may have another worker by now
+		return false // a lane may have another worker by now
 	}
 	hasRows := make(chan struct{}, 1)
 	p.mu.Lock()
-	// A second worker for this lane replaces the first; wake the first so that
-	// it does not wait for ever.
-	notify(p.idle[lane])
-	p.idle[lane] = hasRows
+	for _, lane := range lanes {
+		// A second worker for this lane replaces the first; wake the first so that
+		// it does not wait for ever.
+		notify(p.idle[lane])
+		p.idle[lane] = hasRows
+	}
 	p.mu.Unlock()
 	p.wake()
 
 	select {
 	case <-hasRows:
+		ready = true
 	case <-ctx.Done():
 	}
 	p.mu.Lock()
-	if p.idle[lane] == hasRows {
-		delete(p.idle, lane)
+	defer p.mu.Unlock()
+	for _, lane := range lanes {
+		if p.idle[lane] == hasRows {
+			delete(p.idle, lane)
+		}
 	}
-	p.mu.Unlock()
+	return ready
 }
 
 func (p *poller) run(ctx context.Context) {

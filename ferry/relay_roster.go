@@ -27,11 +27,24 @@ type leaseState struct {
 
 	Revision int `json:"r"`
 
+	Mode string `json:"mode,omitempty"`
+
 	// Trouble is a lasting failure that is no one lane's.
 	Trouble string `json:"trouble,omitempty"`
 
 	// Waiting says that the relay cannot reach Kafka, and wants no lanes.
 	Waiting bool `json:"waiting,omitempty"`
+}
+
+// modeOf returns a publisher's [RelayStatus.Mode].
+func modeOf(pub Publisher) string {
+	switch kafka, ok := pub.(interface{ Transactional() bool }); {
+	case !ok:
+		return ""
+	case kafka.Transactional():
+		return "transactional"
+	}
+	return "idempotent"
 }
 
 // A roster is one reading of the live relays and the lanes that they list.

@@ -227,7 +227,7 @@ func TestLeaseDoesNotQueueBehindClaims(t *testing.T) {
 			OnLaneLost:   func(ferry.LaneInfo) { lost.Add(1) },
 		}}}))
 		time.Sleep(20 * time.Second)
-		if sent := len(kafka.Batches()); gained.Load() != 256 || lost.Load() != 0 || sent < 900 {
+		if sent := len(kafka.Messages("events")); gained.Load() != 256 || lost.Load() != 0 || sent < 900 {
 			t.Errorf("%d lanes were gained and %d lost, and %d events sent", gained.Load(), lost.Load(), sent)
 		}
 	})
@@ -265,7 +265,9 @@ func TestWaitingForOtherLanesIsNoFailure(t *testing.T) {
 
 func TestClaimThatHangsIsGivenUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		relay := testkit.NewRelay(t, slowClaims{newStore(t, 1), time.Hour}, newKafka(), ferry.RelayConfig{})
+		store := newStore(t, 1)
+		write(t, store, "k:v")
+		relay := testkit.NewRelay(t, slowClaims{store, time.Hour}, newKafka(), ferry.RelayConfig{})
 		testkit.Run(t, relay)
 		time.Sleep(31 * time.Second)
 		testkit.WantError(t, relay.Health(), context.DeadlineExceeded)

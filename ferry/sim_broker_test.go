@@ -32,6 +32,7 @@ type simTxn struct {
 type simRecord struct {
 	ferry.Message
 	receipt bool
+	lane    int // the partition of a receipt
 	token   string
 	batch   int // how many records were sent with this one
 	txn     *simTxn
@@ -77,10 +78,10 @@ func (b *simBroker) commit(id string, epoch int16) (next int16, err error) {
 
 var errUnstable = errors.New("an open transaction holds up the read")
 
-func (b *simBroker) lastReceipt(id string) (token string, err error) {
+func (b *simBroker) lastReceipt(id string, lane int) (token string, err error) {
 	for _, r := range b.log {
 		switch {
-		case !r.receipt:
+		case !r.receipt || r.lane != lane:
 		case b.ids[r.txn.id].open == r.txn:
 			return "", errUnstable
 		case r.txn.committed && r.txn.id == id:
@@ -123,8 +124,10 @@ func (c *simClient) Begin() error {
 
 func (c *simClient) Produce(_ context.Context, records []simRecord, acked func(txn.Identity)) error {
 	records = slices.Clone(records)
-	if last := len(records) - 1; records[last].receipt { // it has a partition of its own
-		records = slices.Insert(records[:last:last], c.IntN(len(records)), records[last])
+	for i, r := range records {
+		if r.receipt { // it has a partition of its own
+			records = slices.Insert(slices.Delete(records, i, i+1), c.IntN(i+1), r)
+		}
 	}
 	for _, r := range records {
 		if c.oneIn(40) {
@@ -159,7 +162,7 @@ func (c *simClient) Commit(context.Context) (int, error) {
 // A simPublisher does with a simClient what package kafka does with franz-go.
 type simPublisher struct {
 	*world
-	id string
+	prefix string
 }
 
 func (p simPublisher) Prepare(context.Context, ferry.Meta) error { return nil }
@@ -171,13 +174,19 @@ func (p simPublisher) Writable(_ context.Context, topic string) error {
 	return nil
 }
 
-func (p simPublisher) Open(ctx context.Context, _ ferry.Meta, _ int) (ferry.Producer, error) {
-	writer, err := txn.Start(ctx, p.without.wire(&simClient{world: p.world, id: p.id}))
-	return p.without.producer(simProducer{p, writer}), err
+func (p simPublisher) Open(ctx context.Context, _ ferry.Meta, lane int) (ferry.Producer, error) {
+	id := fmt.Sprint(p.prefix, "-", lane)
+	if p.oneIn(10) {
+		id = "spare-" + id
+	}
+	writer, err := txn.Start(ctx, p.without.wire(&simClient{world: p.world, id: id}))
+	return p.without.producer(simProducer{p, id, lane, writer}), err
 }
 
 type simProducer struct {
 	simPublisher
+	id     string
+	lane   int
 	writer *txn.Writer[simRecord]
 }
 
@@ -194,7 +203,7 @@ func (p simProducer) Fence(_ context.Context, writer string) error {
 }
 
 func (p simProducer) Receipt(_ context.Context, writer string) (string, error) {
-	return request(p.scheduler, "receipt", func() (string, error) { return p.broker.lastReceipt(writer) })
+	return request(p.scheduler, "receipt", func() (string, error) { return p.broker.lastReceipt(writer, p.lane) })
 }
 
 func (p simProducer) Screen(ctx context.Context, msgs []ferry.Message) (refusals []ferry.Refusal, _ error) {
@@ -208,14 +217,17 @@ func (p simProducer) Screen(ctx context.Context, msgs []ferry.Message) (refusals
 	return refusals, nil
 }
 
-func (p simProducer) Send(ctx context.Context, msgs []ferry.Message, token string) error {
-	records := make([]simRecord, len(msgs)+1)
-	for i := range records {
-		records[i] = simRecord{token: token, batch: len(records), receipt: i == len(msgs)}
-		if i < len(msgs) {
-			records[i].Message = msgs[i]
-		}
+func (p simProducer) SendFor(ctx context.Context, lanes []int, msgs []ferry.Message, token string) error {
+	if len(lanes) > 1 {
+		p.faults[fault{"convoy", "send"}]++
 	}
-	_, err := p.writer.Send(ctx, records, nil)
+	var records []simRecord
+	for _, m := range msgs {
+		records = append(records, simRecord{Message: m, batch: len(msgs) + len(lanes)})
+	}
+	for _, lane := range lanes {
+		records = append(records, simRecord{receipt: true, lane: lane, token: token, batch: len(msgs) + len(lanes)})
+	}
+	_, err := p.writer.Send(ctx, records, len(msgs), nil)
 	return err
 }

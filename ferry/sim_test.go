@@ -28,7 +28,7 @@ func TestSimulationKeepsEveryPromise(t *testing.T) {
 	if *schedules < 2000 {
 		return
 	}
-	for _, step := range []string{"load", "init", "fence", "receipt", "claim", "produce", "commit", "bury", "letters", "redrive"} {
+	for _, step := range []string{"load", "init", "fence", "receipt", "claim", "claim all", "produce", "commit", "bury", "letters", "redrive"} {
 		for _, f := range []fault{
 			{"kill", step}, {"kill", step + " reply"}, {"freeze", step}, {"freeze", step + " reply"},
 			{"lost request", step}, {"late request", step}, {"lost reply", step},
@@ -36,6 +36,11 @@ func TestSimulationKeepsEveryPromise(t *testing.T) {
 			if faults[f] == 0 {
 				t.Errorf("no schedule had a %s at %q", f.kind, f.step)
 			}
+		}
+	}
+	for _, f := range []fault{{"convoy", "send"}, {"hand-over", "trip"}, {"first release settles a convoy", "receipt"}} {
+		if faults[f] < 20 {
+			t.Errorf("%q happened only %d times", f.kind, faults[f])
 		}
 	}
 }
@@ -61,6 +66,10 @@ func TestSimulationFailsWithoutAnyOneRule(t *testing.T) {
 		noTokenSwap:     "lost",
 		noEndTxnCount:   "repeated",
 		noProtocol1Care: "lost",
+		noSharedWriter:  "repeated",
+		noOwnReceipt:    "repeated",
+		noEndOfAllLanes: "repeated",
+		noNewProducer:   "repeated",
 		noReceipt:       "repeated",
 		noFence:         "repeated",
 	} {
@@ -89,6 +98,10 @@ const (
 	noTokenSwap     removal = "R4 an old token stays good"
 	noEndTxnCount   removal = "R5 a tenure goes on after two EndTxns"
 	noProtocol1Care removal = "R5 and the receipt does not go last"
+	noSharedWriter  removal = "R6 a lane records its own id"
+	noOwnReceipt    removal = "R7 only one lane gets a receipt"
+	noEndOfAllLanes removal = "R8 an error ends only the driver's tenure"
+	noNewProducer   removal = "R9 an older producer counts as the fence"
 	noReceipt       removal = "the receipt is not read"
 	noFence         removal = "the recorded writer is not fenced"
 )
@@ -97,7 +110,14 @@ func (r removal) wire(w txn.Wire[simRecord]) txn.Wire[simRecord] {
 	return &lyingWire{Wire: w, without: r}
 }
 
-func (r removal) producer(p ferry.Producer) ferry.Producer { return lyingProducer{p, r} }
+func (r removal) producer(p simProducer) ferry.Producer { return &lyingProducer{simProducer: p} }
+
+func (r removal) publisher(p ferry.Publisher) ferry.Publisher {
+	if r != noNewProducer {
+		return p
+	}
+	return thriftyPublisher{p, map[int]*lyingProducer{}}
+}
 
 func (r removal) store(s ferry.Store) ferry.Store { return lyingStore{s, r} }
 
@@ -143,31 +163,56 @@ func (w *lyingWire) Commit(ctx context.Context) (int, error) {
 }
 
 type lyingProducer struct {
-	ferry.Producer
-	without removal
+	simProducer
+	spent bool
 }
 
-func (p lyingProducer) Fence(ctx context.Context, writer string) error {
+func (p *lyingProducer) Fence(ctx context.Context, writer string) error {
 	if p.without == noFence {
 		return nil
 	}
-	return p.Producer.Fence(ctx, writer)
+	return p.simProducer.Fence(ctx, writer)
 }
 
-func (p lyingProducer) Receipt(ctx context.Context, writer string) (string, error) {
-	token, err := p.Producer.Receipt(ctx, writer)
+func (p *lyingProducer) Receipt(ctx context.Context, writer string) (string, error) {
+	token, err := p.simProducer.Receipt(ctx, writer)
 	if p.without == noReceipt || p.without == noReceiptWait && err != nil {
 		return "", nil
 	}
 	return token, err
 }
 
-func (p lyingProducer) Send(ctx context.Context, msgs []ferry.Message, token string) error {
-	err := p.Producer.Send(ctx, msgs, token)
-	if p.without == noEndAfterError && errors.Is(err, errLost) {
-		return p.Producer.Send(ctx, msgs, token)
+func (p *lyingProducer) Send(ctx context.Context, msgs []ferry.Message, token string) error {
+	return p.SendFor(ctx, []int{p.lane}, msgs, token)
+}
+
+func (p *lyingProducer) SendFor(ctx context.Context, lanes []int, msgs []ferry.Message, token string) error {
+	if p.without == noOwnReceipt {
+		lanes = lanes[:1]
 	}
+	err := p.simProducer.SendFor(ctx, lanes, msgs, token)
+	if p.without == noEndAfterError && errors.Is(err, errLost) {
+		err = p.simProducer.SendFor(ctx, lanes, msgs, token)
+	}
+	p.spent = err != nil
 	return err
+}
+
+// A thriftyPublisher gives out a lane's producer again, until a send of it has failed.
+type thriftyPublisher struct {
+	ferry.Publisher
+	kept map[int]*lyingProducer
+}
+
+func (p thriftyPublisher) Open(ctx context.Context, outbox ferry.Meta, lane int) (ferry.Producer, error) {
+	if kept := p.kept[lane]; kept == nil || kept.spent {
+		producer, err := p.Publisher.Open(ctx, outbox, lane)
+		if err != nil {
+			return nil, err
+		}
+		p.kept[lane] = producer.(*lyingProducer)
+	}
+	return p.kept[lane], nil
 }
 
 type lyingStore struct {
@@ -178,6 +223,9 @@ type lyingStore struct {
 func (s lyingStore) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	if open, _ := s.Load(ctx, c.Lane); s.without == noTokenSwap {
 		c.Prev = open.Token
+	}
+	if s.without == noSharedWriter && c.Writer != "" {
+		c.Writer = fmt.Sprint(c.Writer[:len(c.Writer)-1], c.Lane)
 	}
 	return s.Store.Claim(ctx, c)
 }

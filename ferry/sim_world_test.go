@@ -26,6 +26,7 @@ const deadTopic = "dead"
 // a store and a broker.
 type world struct {
 	*scheduler
+	lanes   int
 	store   *memory.Store
 	broker  *simBroker
 	without removal
@@ -37,22 +38,26 @@ type world struct {
 
 // simulate runs one schedule and returns the promise that it broke, if any.
 func simulate(seed uint64, without removal, faults map[fault]int) error {
-	store, err := memory.New("sim", memory.Config{Lanes: 1})
+	s := &scheduler{Rand: rand.New(rand.NewPCG(seed, 0)), faults: faults}
+	lanes := 1 + s.IntN(4)
+	store, err := memory.New("sim", memory.Config{Lanes: lanes})
 	if err != nil {
 		return err
 	}
-	s := &scheduler{Rand: rand.New(rand.NewPCG(seed, 0)), faults: faults}
 	w := &world{
-		scheduler: s, store: store, without: without,
+		scheduler: s, lanes: lanes, store: store, without: without,
 		broker:  &simBroker{protocol: 1 + s.IntN(2), ids: map[string]*simID{}},
 		written: map[string][]string{}, buried: map[string]int{},
 	}
-	troubled, ids := s.IntN(2) == 0, 1+s.IntN(3)
+	troubled, prefixes := s.IntN(2) == 0, 1+s.IntN(2)
 	for i := range 1 + s.IntN(3) {
-		s.spawn(true, w.relay(fmt.Sprint("relay", i%ids)))
+		s.spawn(true, w.relay(fmt.Sprint("relay", i%prefixes)))
 	}
-	s.spawn(false, w.writer(troubled, "a", "b"))
-	s.spawn(false, w.writer(troubled, "c"))
+	for range s.IntN(3) {
+		s.spawn(true, w.firstReleaseRelay("relay0", s.IntN(lanes)))
+	}
+	s.spawn(false, w.writer(troubled, "a", "b", "c"))
+	s.spawn(false, w.writer(troubled, "d", "e"))
 	s.spawn(false, w.timeouts)
 	if troubled {
 		s.spawn(true, w.operator)
@@ -74,17 +79,6 @@ func simulate(seed uint64, without removal, faults map[fault]int) error {
 	}
 	s.settle()
 	return w.check()
-}
-
-func (w *world) relay(id string) func() {
-	return func() {
-		cfg := ferry.RelayConfig{BatchSize: 1 + w.IntN(4), DeadLetterTopic: deadTopic}
-		tenure := ferry.Tenures(simStore{w.store, w}, simPublisher{w, id}, cfg, func(context.Context) { w.sleep(10) })
-		for {
-			_ = tenure(context.Background(), context.Background())
-			w.sleep(w.IntN(30))
-		}
-	}
 }
 
 // writer has its keys to itself, as if it had locked their rows. Its
@@ -138,7 +132,7 @@ func (w *world) timeouts() {
 
 func (w *world) drained() bool {
 	stats, err := w.store.Stats(context.Background())
-	return err == nil && stats[0].Pending+stats[0].Dead+stats[0].Held == 0
+	return err == nil && !slices.ContainsFunc(stats, func(s ferry.LaneStats) bool { return s.Pending+s.Dead+s.Held > 0 })
 }
 
 // check reads the log as a read_committed consumer does.
@@ -172,7 +166,7 @@ func (w *world) check() error {
 	}
 	for _, r := range committed {
 		if sizes[r.txn] != r.batch {
-			return fmt.Errorf("torn: a transaction has %d of its batch's %d records", sizes[r.txn], r.batch)
+			return fmt.Errorf("torn: a transaction has %d of its %d records", sizes[r.txn], r.batch)
 		}
 	}
 	return nil
@@ -188,22 +182,46 @@ func (s simStore) Load(_ context.Context, lane int) (ferry.Batch, error) {
 	return request(s.w.scheduler, "load", func() (ferry.Batch, error) { return s.Store.Load(context.Background(), lane) })
 }
 
-func (s simStore) Claim(_ context.Context, c ferry.Claim) (ferry.Claimed, error) {
+func (s simStore) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	step := "claim"
 	if len(c.Bury) > 0 {
 		step = "bury"
 	}
-	claimed, _, err := resent(s.w.scheduler, step, func() (ferry.Claimed, error) {
-		claimed, err := s.w.without.store(s.Store).Claim(context.Background(), c)
-		for _, row := range c.Add {
-			if m, _ := row.Message(); err == nil {
-				original, _ := m.Header("ferry-dead-id")
-				s.w.buried[string(original)]++
+	claimed, _, err := resent(s.w.scheduler, step, func() (ferry.Claimed, error) { return s.claim(ctx, c) })
+	return claimed, err
+}
+
+// claim outlives its caller's context, as a request on the network does.
+func (s simStore) claim(_ context.Context, c ferry.Claim) (ferry.Claimed, error) {
+	claimed, err := s.w.without.store(s.Store).Claim(context.Background(), c)
+	for _, row := range c.Add {
+		if m, _ := row.Message(); err == nil {
+			original, _ := m.Header("ferry-dead-id")
+			s.w.buried[string(original)]++
+		}
+	}
+	return claimed, err
+}
+
+func (s simStore) Self() ferry.Store { return s }
+
+// ClaimAll is either one write, or several that fail one by one.
+func (s simStore) ClaimAll(ctx context.Context, claims []ferry.Claim) ([]ferry.ClaimResult, error) {
+	all := func(claim func(context.Context, ferry.Claim) (ferry.Claimed, error)) []ferry.ClaimResult {
+		results := make([]ferry.ClaimResult, len(claims))
+		ready, _ := s.Store.Ready(context.Background())
+		for i, c := range claims {
+			if results[i].Skipped = len(c.Add) == 0 && !slices.Contains(ready, c.Lane); !results[i].Skipped {
+				results[i].Claimed, results[i].Err = claim(ctx, c)
 			}
 		}
-		return claimed, err
-	})
-	return claimed, err
+		return results
+	}
+	if s.w.IntN(3) == 0 {
+		return all(s.Claim), nil
+	}
+	results, _, err := resent(s.w.scheduler, "claim all", func() ([]ferry.ClaimResult, error) { return all(s.claim), nil })
+	return results, err
 }
 
 func (s simStore) Letters(_ context.Context, q ferry.LetterQuery) ([]ferry.Letter, error) {

@@ -34,6 +34,10 @@ type RelayStatus struct {
 	// for the first release. An upgrade is complete when all are equal.
 	Revision int
 
+	// Mode is "transactional" or "idempotent". It is empty for the first
+	// release, and for a relay whose publisher is wrapped.
+	Mode string
+
 	// Trouble is a lasting failure that is no one lane's, or "".
 	Trouble string
 
@@ -105,7 +109,8 @@ func readStatus(ctx context.Context, store Store) (Status, error) {
 	}
 	unowned := "no relay has this lane"
 	for _, name := range status.Relays {
-		status.RelayStatus = append(status.RelayStatus, RelayStatus{Name: name, Revision: roster[name].Revision, Trouble: roster[name].Trouble, Waiting: roster[name].Waiting})
+		state := roster[name]
+		status.RelayStatus = append(status.RelayStatus, RelayStatus{Name: name, Revision: state.Revision, Mode: state.Mode, Trouble: state.Trouble, Waiting: state.Waiting})
 	}
 	if len(status.Relays) > 0 && len(roster.working()) == 0 {
 		unowned += ": " + status.Relays[0] + " " + status.RelayStatus[0].Trouble

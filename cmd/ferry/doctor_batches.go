@@ -11,7 +11,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry"
 )
 
-// examineBatches reads from the lanes' last claims what neither the store nor
+// examineBatches reads from the leases and the lanes' last claims what neither the store nor
 // Kafka shows alone: the running relays' modes, and receipts that are gone.
 func examineBatches(ctx context.Context, store ferry.Store, pub ferry.Publisher, transactional bool) (findings []ferry.Finding) {
 	status, err := readStatus(ctx, store)
@@ -19,6 +19,15 @@ func examineBatches(ctx context.Context, store ferry.Store, pub ferry.Publisher,
 		return nil // the check of delivery reports it
 	}
 	var withReceipts, without string // a relay of each mode
+	firstRelease := map[string]bool{}
+	for _, relay := range status.RelayStatus {
+		switch firstRelease[relay.Name] = relay.Revision == 0; relay.Mode {
+		case "transactional":
+			withReceipts = relay.Name
+		case "idempotent":
+			without = relay.Name
+		}
+	}
 	asked := map[string]bool{}
 	for _, lane := range status.Lanes {
 		batch, err := store.Load(ctx, lane.Lane)
@@ -26,7 +35,7 @@ func examineBatches(ctx context.Context, store ferry.Store, pub ferry.Publisher,
 			return append(findings, problem("delivery", err, "check the server, and the user's rights on the outbox")...)
 		}
 		switch {
-		case lane.Owner == "" || batch.Token == "":
+		case !firstRelease[lane.Owner] || batch.Token == "": // only that release claims each lane that it gains
 		case batch.Writer == "":
 			without = lane.Owner
 		default:

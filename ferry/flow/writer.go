@@ -92,7 +92,7 @@ func (w *writer) transact(ctx context.Context, records []*kgo.Record, beforeComm
 	if err := w.learnTopics(ctx, records); err != nil {
 		return err
 	}
-	outcome, err := w.Transact(ctx, records, beforeCommit)
+	outcome, err := w.Transact(ctx, records, len(records)-1, beforeCommit)
 	if err == nil {
 		return nil
 	}

@@ -115,7 +115,7 @@ func (c *conn) transact(ctx context.Context, records []*kgo.Record, events int, 
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	outcome, err := c.Transact(ctx, records, nil)
+	outcome, err := c.Transact(ctx, records, min(events, len(records)-1), nil)
 	if err != nil {
 		failure = failID("send", c.info.TransactionalID, cause(ctx, err))
 		if errors.Is(failure, ferry.ErrFenced) && c.timedOut != nil && c.timedOut(ctx) {

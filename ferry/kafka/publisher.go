@@ -36,6 +36,9 @@ func (p *Publisher) Close() { p.base.close() }
 // Ping checks that a broker answers.
 func (p *Publisher) Ping(ctx context.Context) error { return p.base.ping(ctx) }
 
+// Transactional returns [Config.Transactional].
+func (p *Publisher) Transactional() bool { return p.base.cfg.Transactional }
+
 // Prepare implements [ferry.Publisher]. It checks [Config.Topics]. In
 // transactional mode it also checks the right to the transactional ids, and
 // creates the receipts topic or checks the one that exists. On brokers that may
@@ -183,11 +186,17 @@ func (p *laneProducer) Screen(ctx context.Context, msgs []ferry.Message) ([]ferr
 }
 
 func (p *laneProducer) Send(ctx context.Context, msgs []ferry.Message, token string) error {
+	return p.SendFor(ctx, []int{int(p.lane)}, msgs, token)
+}
+
+// SendFor sends a convoy's batches. Each lane gets a receipt in its own partition,
+// where any release looks for it.
+func (p *laneProducer) SendFor(ctx context.Context, lanes []int, msgs []ferry.Message, token string) error {
 	c, records, topics, start := p.conn, kafkax.Records(msgs), p.screened, time.Now()
-	ctx, stop := watch(ctx, func(ctx context.Context) error { return p.obstacle(ctx, topics, start) })
+	ctx, stop := watch(ctx, func(ctx context.Context) error { return p.obstacle(ctx, lanes, topics, start) })
 	defer stop()
 	if c.cfg.Transactional {
-		return p.transact(ctx, records, token)
+		return p.transact(ctx, lanes, records, token)
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.SendTimeout)
@@ -205,17 +214,20 @@ func (p *laneProducer) Send(ctx context.Context, msgs []ferry.Message, token str
 
 // transact gives one event that timed out under a quota the length of that pause
 // in addition, since its batch cannot shrink.
-func (p *laneProducer) transact(ctx context.Context, events []*kgo.Record, token string) error {
-	c, id := p.conn, p.writer.id
+func (p *laneProducer) transact(ctx context.Context, lanes []int, records []*kgo.Record, token string) error {
+	c, id, events := p.conn, p.writer.id, len(records)
 	c.mu.Lock()
 	timeout := c.cfg.SendTimeout + c.paused[id]
 	delete(c.paused, id)
 	c.mu.Unlock()
-	_, err := c.transact(ctx, append(events, p.writer.receipt(p.lane, token)), len(events), timeout)
+	for _, lane := range lanes {
+		records = append(records, p.writer.receipt(int32(lane), token))
+	}
+	_, err := c.transact(ctx, records, events, timeout)
 	if err == nil {
 		return nil
 	}
-	if len(events) == 1 {
+	if events == 1 {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.paused[id] = c.Throttle()
@@ -224,7 +236,7 @@ func (p *laneProducer) transact(ctx context.Context, events []*kgo.Record, token
 }
 
 // obstacle returns the sickness that a slow send is waiting for, if there is one.
-func (p *laneProducer) obstacle(ctx context.Context, topics map[string]*kafkax.Topic, start time.Time) error {
+func (p *laneProducer) obstacle(ctx context.Context, lanes []int, topics map[string]*kafkax.Topic, start time.Time) error {
 	c := p.conn
 	for _, s := range c.Refusals() {
 		if !errors.Is(s, kerr.LeaderNotAvailable) { // metadata shows that, and its end too
@@ -238,5 +250,8 @@ func (p *laneProducer) obstacle(ctx context.Context, topics map[string]*kafkax.T
 	if found != nil || p.writer.id == "" {
 		return found
 	}
-	return cmp.Or(c.topics.lastingSickness(ctx, p.writer.receipts, p.lane), c.unfinished(ctx, p.writer.id, start))
+	for _, lane := range lanes {
+		found = cmp.Or(found, c.topics.lastingSickness(ctx, p.writer.receipts, int32(lane)))
+	}
+	return cmp.Or(found, c.unfinished(ctx, p.writer.id, start))
 }

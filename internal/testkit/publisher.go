@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 type Publisher struct {
 	// Idempotent makes its producers send no receipts.
 	Idempotent bool
-	// Receipts has the token of each writer's last batch.
+	// Receipts has the token of each writer's last batch for its own lane.
 	Receipts map[string]string
 	// Refuse, if set, screens each message.
 	Refuse func(ferry.Message) error
@@ -47,7 +48,7 @@ func (p *Publisher) Opens() []time.Time {
 	return slices.Clone(p.opens)
 }
 
-// Batches returns the batches that have landed, in order.
+// Batches returns the messages of each send that has landed, in order.
 func (p *Publisher) Batches() [][]ferry.Message {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -71,14 +72,23 @@ func (p *Publisher) Open(_ context.Context, _ ferry.Meta, lane int) (ferry.Produ
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.opens = append(p.opens, time.Now()); p.Idempotent {
-		return producer{p, ""}, p.down
+		return producer{p, "", lane}, p.down
 	}
-	return producer{p, fmt.Sprint("writer-", lane)}, p.down
+	return producer{p, fmt.Sprint("writer-", lane), lane}, p.down
 }
 
 type producer struct {
 	*Publisher
 	writer string
+	lane   int
+}
+
+// receiptKey is where [Publisher.Receipts] has a writer's receipt for a lane.
+func receiptKey(writer string, lane int) string {
+	if writer == fmt.Sprint("writer-", lane) || !strings.HasPrefix(writer, "writer-") {
+		return writer
+	}
+	return fmt.Sprint(writer, " for lane ", lane)
 }
 
 func (p producer) Writer() string                    { return p.writer }
@@ -88,7 +98,7 @@ func (producer) Close()                              {}
 func (p producer) Receipt(_ context.Context, writer string) (string, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.Receipts[writer], nil
+	return p.Receipts[receiptKey(writer, p.lane)], nil
 }
 
 func (p producer) Screen(_ context.Context, msgs []ferry.Message) (refusals []ferry.Refusal, _ error) {
@@ -100,7 +110,11 @@ func (p producer) Screen(_ context.Context, msgs []ferry.Message) (refusals []fe
 	return refusals, nil
 }
 
-func (p producer) Send(ctx context.Context, msgs []ferry.Message, token string) (err error) {
+func (p producer) Send(ctx context.Context, msgs []ferry.Message, token string) error {
+	return p.SendFor(ctx, []int{p.lane}, msgs, token)
+}
+
+func (p producer) SendFor(ctx context.Context, lanes []int, msgs []ferry.Message, token string) (err error) {
 	if p.BeforeSend != nil {
 		err = p.BeforeSend(ctx, msgs)
 	}
@@ -113,7 +127,9 @@ func (p producer) Send(ctx context.Context, msgs []ferry.Message, token string) 
 		p.Receipts = map[string]string{}
 	}
 	if p.batches = append(p.batches, msgs); !p.Idempotent {
-		p.Receipts[p.writer] = token
+		for _, lane := range lanes {
+			p.Receipts[receiptKey(p.writer, lane)] = token
+		}
 	}
 	return nil
 }

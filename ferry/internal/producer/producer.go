@@ -131,12 +131,12 @@ func (p *Producer) SendEach(ctx context.Context, records []*kgo.Record, done fun
 // Transact sends records as one transaction; see [txn.Writer.Send]. The outcome
 // is Committed, Uncommitted or Unknown. After an error the producer is spent,
 // even if it committed.
-func (p *Producer) Transact(ctx context.Context, records []*kgo.Record, beforeCommit func(context.Context) error) (txn.Outcome, error) {
+func (p *Producer) Transact(ctx context.Context, records []*kgo.Record, last int, beforeCommit func(context.Context) error) (txn.Outcome, error) {
 	// A record that has been sent ignores its context; only closing stops it.
 	defer context.AfterFunc(ctx, p.Close)()
 	defer p.log.listen()()
 
-	outcome, err := p.writer.Send(ctx, records, beforeCommit)
+	outcome, err := p.writer.Send(ctx, records, last, beforeCommit)
 	if err == nil {
 		return outcome, nil
 	}

@@ -78,12 +78,12 @@ func Start[R any](ctx context.Context, wire Wire[R]) (*Writer[R], error) {
 // Identity is the one that the next batch must be sent under.
 func (w *Writer[R]) Identity() Identity { return w.identity }
 
-// Send commits records, of which there is at least one, as one transaction. The
-// last record is in Kafka only if all are, so it can serve as a receipt.
-// beforeCommit, unless it is nil, runs once Kafka has taken every record.
+// Send commits records, of which there is at least one, as one transaction. Those
+// from index last on are in Kafka only if all before them are, so they can serve as
+// receipts. beforeCommit, unless it is nil, runs once Kafka has taken every record.
 // After an error the Writer must not be used again.
-func (w *Writer[R]) Send(ctx context.Context, records []R, beforeCommit func(context.Context) error) (Outcome, error) {
-	err := w.produce(ctx, records)
+func (w *Writer[R]) Send(ctx context.Context, records []R, last int, beforeCommit func(context.Context) error) (Outcome, error) {
+	err := w.produce(ctx, records, last)
 	if err == nil && beforeCommit != nil {
 		err = beforeCommit(ctx)
 	}
@@ -107,7 +107,7 @@ func (w *Writer[R]) Send(ctx context.Context, records []R, beforeCommit func(con
 
 var errUnconfirmed = errors.New("the commit was not confirmed")
 
-func (w *Writer[R]) produce(ctx context.Context, records []R) error {
+func (w *Writer[R]) produce(ctx context.Context, records []R, last int) error {
 	if err := w.wire.Begin(); err != nil {
 		return err
 	}
@@ -118,9 +118,9 @@ func (w *Writer[R]) produce(ctx context.Context, records []R) error {
 	same := now == w.identity
 
 	// Under protocol 1 a stray EndTxn can commit a transaction at any point.
-	// The last record must then wait until the others are in.
+	// The last records must then wait until the others are in.
 	parts := [][]R{records}
-	if last := len(records) - 1; !w.bumps && last > 0 {
+	if !w.bumps && last > 0 {
 		parts = [][]R{records[:last], records[last:]}
 	}
 	for _, part := range parts {

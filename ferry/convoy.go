@@ -1,0 +1,162 @@
+package ferry
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A broker holds a transaction for about idRest if the last one of its id has
+	// only just ended. So a busy convoy takes turns among up to convoyIDs ids.
+	idRest    = 20 * time.Millisecond
+	convoyIDs = 3
+)
+
+// A convoy carries a relay's quiet lanes together, with one write to the store and
+// one Kafka transaction for each trip. It has no producer of its own: it borrows
+// those of its first lanes, so an id always goes where its lane goes.
+type convoy struct {
+	poll    *poller
+	running *sync.WaitGroup
+
+	// impossible is set once a producer turns out to serve its own lane only.
+	impossible atomic.Bool
+
+	mu      sync.Mutex
+	joining []*rider
+	change  context.CancelFunc // makes run look at joining; nil while it is not running
+
+	// These belong to run.
+	riders []*rider // in order of joining
+	relief int      // how many riders take turns with the first to drive
+	more   bool     // the last trip found rows
+}
+
+// A rider is a worker whose lane belongs to the convoy until off is closed.
+type rider struct {
+	*worker
+	off chan struct{}
+
+	backlog bool
+	err     error
+}
+
+// ride returns when the lane has a backlog, has failed or is to be handed over,
+// or when the convoy cannot go on. It reports whether the lane is to run alone.
+func (c *convoy) ride(w *worker) (alone bool, err error) {
+	r := &rider{worker: w, off: make(chan struct{})}
+	c.mu.Lock()
+	if c.joining = append(c.joining, r); c.change == nil {
+		c.change = func() {}
+		c.running.Go(c.run)
+	}
+	c.change()
+	c.mu.Unlock()
+	<-r.off
+	return r.err == nil && w.stop.Err() == nil && (r.backlog || w.mayHaveRows()), r.err
+}
+
+// run lasts for as long as there are riders.
+func (c *convoy) run() {
+	for {
+		unchanged, change := context.WithCancel(context.Background())
+		if !c.board(change) {
+			change()
+			return
+		}
+		c.travel(unchanged, change)
+		change()
+	}
+}
+
+// board lets riders on and off, and reports whether there are any.
+func (c *convoy) board(change context.CancelFunc) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.riders, c.joining, c.change = append(c.riders, c.joining...), nil, change
+	c.dropOff(func(r *rider) bool { return r.stop.Err() != nil || c.impossible.Load() })
+	if len(c.riders) == 0 {
+		c.change, c.more = nil, false
+	}
+	return len(c.riders) > 0
+}
+
+// dropOff reports whether any rider got off.
+func (c *convoy) dropOff(leaves func(*rider) bool) bool {
+	before := len(c.riders)
+	c.riders = slices.DeleteFunc(c.riders, func(r *rider) bool {
+		if !leaves(r) {
+			return false
+		}
+		close(r.off)
+		return true
+	})
+	return len(c.riders) < before
+}
+
+// travel makes trips until a lane wants to get on or off.
+func (c *convoy) travel(unchanged context.Context, change context.CancelFunc) {
+	riders := slices.SortedFunc(slices.Values(c.riders), func(a, b *rider) int { return cmp.Compare(a.lane.Lane, b.lane.Lane) })
+	workers, lanes := make([]*worker, len(riders)), make([]*laneSender, len(riders))
+	ctx, abandon := context.WithCancel(riders[0].ctx)
+	defer abandon()
+	for i, r := range riders {
+		workers[i], lanes[i] = r.worker, &r.laneSender
+		defer context.AfterFunc(r.stop, change)()
+		defer context.AfterFunc(r.ctx, abandon)()
+	}
+
+	for unchanged.Err() == nil {
+		if c.more = c.more || awaitRows(unchanged, c.poll, workers); !c.more {
+			return
+		}
+		driver := c.nextDriver()
+		ready, err := driver.takeProducer()
+		if ready && c.impossible.Load() {
+			driver.guard.leave(driver.producer.Writer())
+			return
+		}
+		if !ready {
+			// The other lanes' ids may work, or fail for reasons of their own.
+			driver.err, c.more = err, false
+			c.dropOff(func(r *rider) bool { return err != nil || r == driver })
+			return
+		}
+		c.trip(ctx, driver, riders, lanes)
+		if c.dropOff(func(r *rider) bool { return r.backlog || r.err != nil }) {
+			return
+		}
+	}
+}
+
+// nextDriver returns the rider whose id has rested the longest.
+func (c *convoy) nextDriver() *rider {
+	return slices.MinFunc(c.riders[:min(1+c.relief, len(c.riders))], func(a, b *rider) int { return a.sentAt.Compare(b.sentAt) })
+}
+
+func (c *convoy) trip(ctx context.Context, driver *rider, riders []*rider, lanes []*laneSender) {
+	sent, start := driver.sentAt, time.Now()
+	transactional := driver.producer.Writer() != ""
+	legs := driver.drive(ctx, lanes)
+	switch rested := start.Sub(sent); {
+	case driver.sentAt.Equal(sent):
+	case rested < idRest && transactional:
+		c.relief = min(c.relief+1, convoyIDs-1)
+	case rested > idleProducer && !sent.IsZero():
+		c.relief = 0
+	}
+	c.more = false
+	for i, r := range riders {
+		r.backlog, r.err, c.more = legs[i].backlog, legs[i].err, c.more || legs[i].found
+		if r.err == nil {
+			r.recovered()
+		}
+		if r != driver && time.Since(r.sentAt) > idleProducer {
+			r.closeProducer()
+		}
+	}
+}
