@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
 // The toys pass without a flaw, so a flaw alone explains a failure.
@@ -99,7 +101,7 @@ var stalls = []catch{
 func TestEachFlawIsCaught(t *testing.T) {
 	t.Parallel()
 	for _, c := range catches {
-		c.run(t, patience)
+		t.Run(c.name(), func(t *testing.T) { testkit.Must(t, c.run(t, patience)) })
 	}
 }
 
@@ -107,31 +109,38 @@ func TestEachStallIsCaught(t *testing.T) {
 	t.Parallel()
 	var wg sync.WaitGroup
 	for _, c := range stalls {
-		wg.Go(func() { c.run(t, 6*time.Second) })
+		wg.Go(func() {
+			t.Run(c.name(), func(t *testing.T) {
+				testkit.Stretch(t, 6*time.Second, func(patience time.Duration) error { return c.run(t, patience) })
+			})
+		})
 	}
 	wg.Wait()
 }
 
-func (c catch) run(t *testing.T, patience time.Duration) {
-	t.Run(fmt.Sprintf("%s/%s", c.flaw, c.check), func(t *testing.T) {
-		all := slices.Concat(storeChecks(), inboxChecks)
-		i := slices.IndexFunc(all, func(other check) bool { return other.name == c.check })
-		if i < 0 {
-			t.Fatal("there is no such check")
-		}
-		s := newSuite(t)
-		s.harness, s.inboxes, s.patience = toyHarness(c.flaw), toyInboxHarness(c.flaw), patience
-		s.seed = 1
-		v := s.try(t, all[i])
-		if v == nil {
-			t.Fatal("the check passed")
-		}
-		report := v.report(all[i])
-		t.Log(report)
-		if !strings.Contains(v.method, c.blamed) || !strings.Contains(report, all[i].promise) {
-			t.Errorf("want the promise, and %s at fault", c.blamed)
-		}
-	})
+func (c catch) name() string { return fmt.Sprintf("%s/%s", c.flaw, c.check) }
+
+// run returns an error if the check blames something else, as it may when a
+// sound step outlasts its patience.
+func (c catch) run(t *testing.T, patience time.Duration) error {
+	all := slices.Concat(storeChecks(), inboxChecks)
+	i := slices.IndexFunc(all, func(other check) bool { return other.name == c.check })
+	if i < 0 {
+		t.Fatal("there is no such check")
+	}
+	s := newSuite(t)
+	s.harness, s.inboxes, s.patience = toyHarness(c.flaw), toyInboxHarness(c.flaw), patience
+	s.seed = 1
+	v := s.try(t, all[i])
+	if v == nil {
+		t.Fatal("the check passed")
+	}
+	report := v.report(all[i])
+	t.Log(report)
+	if !strings.Contains(v.method, c.blamed) || !strings.Contains(report, all[i].promise) {
+		return fmt.Errorf("want the promise, and %s at fault", c.blamed)
+	}
+	return nil
 }
 
 func TestIncompleteHarnessIsNamed(t *testing.T) {

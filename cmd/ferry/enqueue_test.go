@@ -21,7 +21,7 @@ func TestValuesReachKafkaAsWritten(t *testing.T) {
 		}
 		f.command("enqueue", file).exits(0, "enqueued 2 events")
 		f.has(2, 0, 0)
-		f.withKafka("relay", "--until-empty", "--transactional", "--transactional-id", "shop", "--batch", "1", "--lease", "5s").exits(0, "drained: 0 pending").never(clearLine)
+		f.withKafka("relay", "--until-empty", "--transactional", "--transactional-id", "shop", "--batch", "1", "--lease", "1m").exits(0, "drained: 0 pending").never(clearLine)
 		f.has(0, 0, 0)
 
 		records := consume(t, testkit.Brokers(t), topic, 2)

@@ -144,7 +144,7 @@ func TestABackupTakenUnderLoadIsDelivered(t *testing.T) {
 func recoverFromBackup(t *testing.T, o operator, b backup, elsewhere bool) {
 	// At the dump each lane has an open batch, of which one has landed, and a backlog.
 	proxy, broker := proxiedBroker(t)
-	relay := o.through(broker).relay("--transactional", "--lease", "10s", "--send-timeout", "5m", "--transaction-timeout", "10m")
+	relay := o.through(broker).relay("--transactional", "--send-timeout", "5m", "--transaction-timeout", "10m")
 	o.write()
 	o.awaitDrained() // a relay that starts sends EndTxn too, to check its rights
 	landed, inFlight := proxy.HoldReply(kmsg.EndTxn), proxy.Hold(kmsg.EndTxn)

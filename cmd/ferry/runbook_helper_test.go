@@ -75,8 +75,8 @@ func (o operator) types(line string, more ...string) *call {
 	return command(o.t, append(args, more...)...)
 }
 
-// brisk makes relays notice each other, and the end of a fault, without delay.
-var brisk = []string{"--lease", "2s", "--retry-max", "100ms"}
+// brisk makes relays notice the end of a fault without delay.
+var brisk = []string{"--retry-max", "100ms"}
 
 // relay starts a relay.
 func (o operator) relay(flags ...string) *call {

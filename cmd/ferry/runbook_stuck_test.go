@@ -1,10 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -143,21 +145,26 @@ func TestDeadLettersAreResolvedBesideARelay(t *testing.T) {
 
 func TestALaneWaitsForATransactionInTheReceiptsTopic(t *testing.T) {
 	t.Parallel()
-	o := onRedis(t)
-	o.leaveOpen()
+	testkit.Stretch(t, 2*time.Second, func(limit time.Duration) error {
+		o := onRedis(t)
+		o.leaveOpen()
 
-	stranger, err := kgo.NewClient(kgo.SeedBrokers(o.brokers...), kgo.TransactionalID(testkit.Name(t)), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.DefaultProduceTopic("ferry-receipts-"+o.status().ID))
-	testkit.Must(t, err)
-	defer stranger.Close()
-	testkit.Must(t, stranger.BeginTransaction())
-	testkit.Must(t, stranger.ProduceSync(t.Context(), &kgo.Record{Key: []byte("k"), Partition: 0}, &kgo.Record{Key: []byte("k"), Partition: 1}).FirstErr())
+		stranger, err := kgo.NewClient(kgo.SeedBrokers(o.brokers...), kgo.TransactionalID(testkit.Name(t)), kgo.TransactionTimeout(10*time.Minute),
+			kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic("ferry-receipts-"+o.status().ID))
+		testkit.Must(t, err)
+		defer stranger.Close()
+		testkit.Must(t, stranger.BeginTransaction())
+		testkit.Must(t, stranger.ProduceSync(t.Context(), &kgo.Record{Key: []byte("k"), Partition: 0}, &kgo.Record{Key: []byte("k"), Partition: 1}).FirstErr())
 
-	relay := o.relay("--transactional", "--send-timeout", "2s")
-	o.awaitReason("read the receipt of")
-	testkit.Must(t, stranger.EndTransaction(t.Context(), kgo.TryAbort))
-	o.deliveredOnce()
-	stop(relay)
+		defer stop(o.relay("--transactional", "--send-timeout", limit.String()))
+		o.awaitReason("read the receipt of")
+		testkit.Must(t, stranger.EndTransaction(t.Context(), kgo.TryAbort))
+		if !testkit.Within(10*limit, func() bool { return o.status().Pending == 0 }) {
+			return fmt.Errorf("the lanes have not gone on: %+v", o.status())
+		}
+		o.deliveredOnce()
+		return nil
+	})
 }
 
 func TestALaneNamesTheCommandThatReleasesIt(t *testing.T) {

@@ -77,7 +77,7 @@ func (d deployment) drain(ctx context.Context) error {
 	}
 	defer publisher.Close()
 	relay, err := ferry.NewRelay(d.store, publisher, ferry.RelayConfig{
-		BatchSize: 4, Lease: 400 * time.Millisecond, StopTimeout: time.Millisecond, Logger: cfg.Logger,
+		BatchSize: 4, StopTimeout: time.Millisecond, Logger: cfg.Logger,
 	})
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func (d deployment) crash(ctx context.Context, m moment) error {
 	defer proxy.Close()
 	// The trap is set once the relay has a lane, to miss the checks at its start.
 	caught := make(chan struct{})
-	ctx, stop := context.WithCancel(ctx)
+	running, stop := context.WithCancel(ctx)
 	defer stop()
 	store := &severableStore{Store: d.store, onLoad: sync.OnceFunc(func() {
 		trap := m.catch(proxy, m.request)
@@ -100,7 +100,7 @@ func (d deployment) crash(ctx context.Context, m moment) error {
 			select {
 			case <-trap.Hit():
 				close(caught)
-			case <-ctx.Done():
+			case <-running.Done():
 			}
 		}()
 	})}
@@ -108,7 +108,7 @@ func (d deployment) crash(ctx context.Context, m moment) error {
 
 	var err error
 	ended := make(chan struct{})
-	go func() { err = d.drain(ctx); close(ended) }()
+	go func() { err = d.drain(running); close(ended) }()
 	select {
 	case <-ended:
 		return errors.Join(fmt.Errorf("the relay ended before it could crash %s", m.name), err)
@@ -118,7 +118,18 @@ func (d deployment) crash(ctx context.Context, m moment) error {
 	proxy.Close()
 	stop()
 	<-ended
-	return nil
+	return expireLeases(ctx, store.Store)
+}
+
+// expireLeases spares the demo the ten seconds for which a crashed relay keeps its lanes.
+func expireLeases(ctx context.Context, store ferry.Store) error {
+	leases, err := store.Lease(ctx, ferry.Lease{})
+	for _, lease := range leases {
+		if _, err := store.Lease(ctx, ferry.Lease{Relay: lease.Relay}); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // A severableStore refuses a relay's writes once it is severed.

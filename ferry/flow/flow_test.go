@@ -243,19 +243,28 @@ func TestUnavailableCodecIsWaitedFor(t *testing.T) {
 }
 
 func TestFlowRidesOutAnOutage(t *testing.T) {
-	r := setUp(t, 1)
-	stall := r.gate()
-	r.write(0, "1")
-	a := r.start(concat(func(context.Context, *textEntry, string) error { stall.pass(); return nil }),
-		Config{FlushCount: 1, FlushTimeout: 3 * time.Second})
-	stall.arrivals.Await(r, 1)
-	resume := a.proxy.Stall()
-	stall.open()
-	a.errors.Await(r, 1)
-	resume()
-	r.write(0, "2")
-	r.awaitCommit(0, 2)
-	r.expectSaved(0, 2, "k=12")
+	t.Parallel()
+	testkit.Stretch(t, 3*time.Second, func(limit time.Duration) error {
+		r := newRig(t, testkit.Brokers(t), 1)
+		stall := r.gate()
+		r.write(0, "1")
+		a := r.start(concat(func(context.Context, *textEntry, string) error { stall.pass(); return nil }),
+			Config{FlushCount: 1, FlushTimeout: limit})
+		if !testkit.Within(10*limit, func() bool { return len(stall.arrivals.All()) > 0 }) {
+			return fmt.Errorf("the flow has not started: %w", errors.Join(append(a.errors.All(), a.stop())...))
+		}
+		before := len(a.errors.All())
+		resume := a.proxy.Stall()
+		stall.open()
+		a.errors.Await(r, before+1)
+		resume()
+		r.write(0, "2")
+		if !testkit.Within(10*limit, func() bool { return r.committed(0) >= 2 }) {
+			return fmt.Errorf("the flow has not gone on: %w", errors.Join(append(a.errors.All(), a.stop())...))
+		}
+		r.expectSaved(0, 2, "k=12")
+		return nil
+	})
 }
 
 func TestStateMustFitTheSnapshotTopic(t *testing.T) {

@@ -2,6 +2,7 @@ package kafka_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"testing"
 	"time"
@@ -16,7 +17,7 @@ import (
 const quota = 20 << 10 // bytes a second
 
 // underQuota delivers n events of that size under a quota for a client id of its own.
-func underQuota(t *testing.T, cfg kafka.Config, lanes, n, size int) (took time.Duration) {
+func underQuota(t *testing.T, cfg kafka.Config, lanes, n, size int) (took time.Duration, _ error) {
 	brokers, client := testkit.Brokers(t), testkit.Name(t)
 	admin, topic := testkit.Admin(t, brokers), testkit.Topic(t, brokers, 2)
 	set := func(op kadm.AlterClientQuotaOp) {
@@ -39,21 +40,28 @@ func underQuota(t *testing.T, cfg kafka.Config, lanes, n, size int) (took time.D
 	err := testkit.NewRelay(t, r.store, newPublisher(t, kafka.Cluster{Brokers: brokers, ClientID: client}, cfg), ferry.RelayConfig{Logger: cfg.Logger}).Drain(ctx)
 	took = time.Since(start)
 	t.Logf("after %v, %d are pending and %d were sent; the log has:\n%s", took, testkit.Status(t, r.store).Pending, len(testkit.ReadUncommitted(t, brokers, topic)), r.lines.All())
-	testkit.Must(t, err)
+	if err != nil {
+		return took, err
+	}
 	if cfg.Transactional {
 		r.arrived(topic, 1)
 	} else {
 		r.arrived(topic, 1+r.logged("lane failed"))
 	}
 	if r.logged("trying smaller batches", "a quota") == 0 {
-		t.Error("no batch outlasted the timeout, or the reason does not say why")
+		return took, errors.New("no batch outlasted the timeout, or the reason does not say why")
 	}
-	return took
+	return took, nil
 }
 
 func TestBatchesShrinkUntilTheyFitAQuota(t *testing.T) {
 	t.Parallel()
-	underQuota(t, kafka.Config{Transactional: true, SendTimeout: 2 * time.Second}, 1, 28, 10_000)
+	testkit.Stretch(t, 2*time.Second, func(limit time.Duration) error {
+		// The broker lets ten seconds' worth pass, and then pauses for twice the limit.
+		n := int((10 + 2*limit.Seconds()) * quota / 10_000)
+		_, err := underQuota(t, kafka.Config{Transactional: true, SendTimeout: limit}, 1, n, 10_000)
+		return err
+	})
 }
 
 func TestLongRelayDeliversAtItsQuota(t *testing.T) {
@@ -64,7 +72,8 @@ func TestLongRelayDeliversAtItsQuota(t *testing.T) {
 		if !cfg.Transactional {
 			lanes = 2 // a lane's first request is never throttled, so each must need several
 		}
-		if took := underQuota(t, cfg, lanes, n, 10_000); n*10_000/took.Seconds() < quota/2 {
+		took, err := underQuota(t, cfg, lanes, n, 10_000)
+		if testkit.Must(t, err); n*10_000/took.Seconds() < quota/2 {
 			t.Errorf("%d events took %v, which is less than half the quota", n, took)
 		}
 	})
@@ -72,5 +81,6 @@ func TestLongRelayDeliversAtItsQuota(t *testing.T) {
 
 func TestLongEventThatAloneOutlastsTheTimeoutUnderAQuotaIsDelivered(t *testing.T) {
 	testkit.Long(t)
-	underQuota(t, kafka.Config{Transactional: true}, 1, 1, 900_000)
+	_, err := underQuota(t, kafka.Config{Transactional: true}, 1, 1, 900_000)
+	testkit.Must(t, err)
 }

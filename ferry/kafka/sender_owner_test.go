@@ -45,15 +45,23 @@ func TestReconnectingDoesNotFenceASuccessorThatAborted(t *testing.T) {
 		brokers := testkit.BrokersOn(t, protocol)
 		cluster, proxy := proxied(t, brokers)
 		topic, refusing := testkit.Topic(t, brokers, 1), testkit.Topic(t, brokers, 1, "message.timestamp.before.max.ms=3600000")
-		cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: 2 * time.Second}
-		old := newSender(t, cluster, cfg)
-		giveUpAt(t, proxy.Hold(opening), old, topic)
-		time.Sleep(cfg.TransactionTimeout) // an abort could now be that of its own transaction
+		testkit.Stretch(t, 2*time.Second, func(limit time.Duration) error {
+			cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: limit, SendTimeout: neverTimesOut}
+			old := newSender(t, cluster, cfg)
+			giveUpAt(t, proxy.Hold(opening), old, topic)
+			time.Sleep(limit) // an abort could now be that of its own transaction
 
-		successor := newSender(t, kafka.Cluster{Brokers: brokers, Options: []kgo.Opt{kgo.WithHooks(backdate{})}}, cfg)
-		testkit.WantError(t, send(t, successor, refusing, "aborted"), nil, "INVALID_TIMESTAMP")
-		testkit.WantError(t, send(t, old, topic, "old"), ferry.ErrFenced)
-		testkit.Must(t, successor.Ping(t.Context()))
+			successor := newSender(t, kafka.Cluster{Brokers: brokers, Options: []kgo.Opt{kgo.WithHooks(backdate{})}}, cfg)
+			start := time.Now()
+			err := send(t, successor, refusing, "aborted")
+			if err != nil && time.Since(start) >= limit {
+				return err // the broker may have timed the successor out as well
+			}
+			testkit.WantError(t, err, nil, "INVALID_TIMESTAMP")
+			testkit.WantError(t, send(t, old, topic, "old"), ferry.ErrFenced)
+			testkit.Must(t, successor.Ping(t.Context()))
+			return nil
+		})
 	}
 }
 
@@ -96,28 +104,38 @@ func outlivesItsTimeout(t *testing.T, brokers []string) {
 	for name, waits := range map[string]bool{"it has given up": false, "it still waits": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cluster, proxy := proxied(t, brokers)
-			topic, admin := testkit.Topic(t, brokers, 1), testkit.Admin(t, brokers)
-			cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: 3 * time.Second, SendTimeout: neverTimesOut}
-			s, held, result := newSender(t, cluster, cfg), proxy.HoldReply(kmsg.Produce), make(chan error, 1)
-			if waits {
-				go func() { result <- send(t, s, topic, "late") }()
-			} else {
-				giveUpAt(t, held, s, topic)
-			}
-			testkit.Eventually(t, "the broker aborts the transaction", func() bool {
-				described, err := admin.DescribeTransactions(t.Context(), cfg.TransactionalID)
-				return err == nil && described[cfg.TransactionalID].State == "CompleteAbort"
-			})
-			if held.Release(); waits {
-				if err := testkit.Receive(t, "the result", result); !errors.Is(err, ferry.ErrRetriable) {
-					t.Fatalf("the late send ended with: %v", err)
-				}
-			}
-			testkit.Must(t, send(t, s, topic, "next"))
-			wantValues(t, brokers, topic, "next")
+			testkit.Stretch(t, 3*time.Second, func(limit time.Duration) error { return sendAfterATimeout(t, brokers, limit, waits) })
 		})
 	}
+}
+
+func sendAfterATimeout(t *testing.T, brokers []string, limit time.Duration, waits bool) (tooSlow error) {
+	cluster, proxy := proxied(t, brokers)
+	topic, admin := testkit.Topic(t, brokers, 1), testkit.Admin(t, brokers)
+	cfg := kafka.Config{Transactional: true, TransactionalID: testkit.Name(t), TransactionTimeout: limit, SendTimeout: neverTimesOut}
+	s, held, result := newSender(t, cluster, cfg), proxy.HoldReply(kmsg.Produce), make(chan error, 1)
+	if waits {
+		go func() { result <- send(t, s, topic, "late") }()
+	} else {
+		giveUpAt(t, held, s, topic)
+	}
+	testkit.Eventually(t, "the broker aborts the transaction", func() bool {
+		described, err := admin.DescribeTransactions(t.Context(), cfg.TransactionalID)
+		return err == nil && described[cfg.TransactionalID].State == "CompleteAbort"
+	})
+	if held.Release(); waits {
+		if err := testkit.Receive(t, "the result", result); !errors.Is(err, ferry.ErrRetriable) {
+			t.Fatalf("the late send ended with: %v", err)
+		}
+	}
+	start := time.Now()
+	err := send(t, s, topic, "next")
+	if errors.Is(err, ferry.ErrRetriable) && time.Since(start) >= limit {
+		return err
+	}
+	testkit.Must(t, err)
+	wantValues(t, brokers, topic, "next")
+	return nil
 }
 
 func TestPassingFailureToDescribeDoesNotLetASenderFenceASuccessor(t *testing.T) {

@@ -203,12 +203,16 @@ func TestReconnectingDoesNotFenceASuccessor(t *testing.T) {
 func TestSendTimeoutEndsASendThatGetsNoAnswer(t *testing.T) {
 	t.Parallel()
 	brokers := testkit.Brokers(t)
-	cluster, proxy := proxied(t, brokers)
-	held := proxy.HoldReply(kmsg.Produce)
-	err := send(t, newSender(t, cluster, kafka.Config{SendTimeout: 2 * time.Second}), testkit.Topic(t, brokers, 1), "x")
-	if testkit.WantError(t, err, ferry.ErrUnknownOutcome); !held.Happened() || !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("sent: %v; error: %v", held.Happened(), err)
-	}
+	testkit.Stretch(t, 2*time.Second, func(limit time.Duration) error {
+		cluster, proxy := proxied(t, brokers)
+		held := proxy.HoldReply(kmsg.Produce)
+		err := send(t, newSender(t, cluster, kafka.Config{SendTimeout: limit}), testkit.Topic(t, brokers, 1), "x")
+		if testkit.WantError(t, err, context.DeadlineExceeded); !held.Happened() {
+			return err
+		}
+		testkit.WantError(t, err, ferry.ErrUnknownOutcome)
+		return nil
+	})
 }
 
 func TestEverySettingDelivers(t *testing.T) {

@@ -3,6 +3,8 @@ package kafka_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -100,16 +102,22 @@ func TestBriefElectionSetsNothingAsideAndRepeatsNothing(t *testing.T) {
 
 func TestCoordinatorsTroubleIsNotBlamedOnAHealthyTopic(t *testing.T) {
 	t.Parallel()
-	fake := newFake(t)
-	r := newRig(t, fake.ListenAddrs(), 1)
-	producer := open(t, r.publisher(kafka.Config{Transactional: true, SendTimeout: 6 * time.Second}), r.store.Meta(), 0)
-	msgs := []ferry.Message{{Topic: "good", Key: []byte("abc")}}
-	_, err := producer.Screen(t.Context(), msgs)
-	testkit.Must(t, err)
-	refusals := shortOfReplicas(fake, "good")
-	if err := producer.Send(t.Context(), msgs, "token"); errors.Is(err, ferry.ErrTopicUnavailable) || !errors.Is(err, context.DeadlineExceeded) || refusals.Hits() < 2 {
-		t.Errorf("after %d refusals got %v, want only a timeout", refusals.Hits(), err)
-	}
+	testkit.Stretch(t, 6*time.Second, func(limit time.Duration) error {
+		fake := newFake(t)
+		r := newRig(t, fake.ListenAddrs(), 1)
+		producer := open(t, r.publisher(kafka.Config{Transactional: true, SendTimeout: limit}), r.store.Meta(), 0)
+		msgs := []ferry.Message{{Topic: "good", Key: []byte("abc")}}
+		_, err := producer.Screen(t.Context(), msgs)
+		testkit.Must(t, err)
+		refusals := shortOfReplicas(fake, "good")
+		if err = producer.Send(t.Context(), msgs, "token"); errors.Is(err, ferry.ErrTopicUnavailable) || !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("after %d refusals got %v, want only a timeout", refusals.Hits(), err)
+		}
+		if refusals.Hits() < 2 {
+			return fmt.Errorf("only %d refusals came before: %w", refusals.Hits(), err)
+		}
+		return nil
+	})
 }
 
 func TestSickReceiptsPartitionStopsOnlyItsLane(t *testing.T) {
@@ -186,10 +194,15 @@ func TestSenderNamesTheSickPartitionAndServesTheOthers(t *testing.T) {
 	t.Parallel()
 	fake := newFake(t)
 	refusing(fake, "bad")
-	s := newSender(t, kafka.Cluster{Brokers: fake.ListenAddrs()}, kafka.Config{SendTimeout: 3 * time.Second})
-	results, err := s.SendBatch(t.Context(), ferry.Message{Topic: "bad", Key: []byte("21")}, ferry.Message{Topic: "bad", Key: []byte("abc")})
-	testkit.Must(t, results[0].Err)
-	testkit.WantError(t, err, context.DeadlineExceeded, `topic "bad"`, "partition 1", "NOT_ENOUGH_REPLICAS")
+	testkit.Stretch(t, 3*time.Second, func(limit time.Duration) error {
+		s := newSender(t, kafka.Cluster{Brokers: fake.ListenAddrs()}, kafka.Config{SendTimeout: limit})
+		results, err := s.SendBatch(t.Context(), ferry.Message{Topic: "bad", Key: []byte("21")}, ferry.Message{Topic: "bad", Key: []byte("abc")})
+		if testkit.WantError(t, err, context.DeadlineExceeded); results[0].Err != nil || !strings.Contains(err.Error(), "NOT_ENOUGH_REPLICAS") {
+			return err // the timeout came before one of the broker's answers
+		}
+		testkit.WantError(t, err, nil, `topic "bad"`, "partition 1")
+		return nil
+	})
 }
 
 // A broker of three is killed under load. That leaves one topic with no leader

@@ -48,7 +48,7 @@ func TestKillAfterSendRepeatsTheSameIDsInIdempotentMode(t *testing.T) {
 // killAfterCommit leaves five events that are both in Kafka and pending.
 func killAfterCommit(r *rig) {
 	r.write(keys(5)...)
-	a := r.mortal("a")
+	a := r.relay("a")
 	settle := a.holdAt("settle")
 	a.start()
 	testkit.Receive(r, "the commit", settle.reached)
@@ -64,7 +64,7 @@ func TestSuccessorAbortsADeadRelaysTransaction(t *testing.T) {
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
 		r := newRig(t, brokers, 1)
 		r.write(keys(5)...)
-		a := r.mortal("a")
+		a := r.relay("a")
 		send := a.holdAt("send")
 		a.start()
 		testkit.Receive(t, "the send", send.reached)

@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,17 +15,34 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
+// A hasty producer's sends time out soon, but only while Kafka is down.
+type hasty struct {
+	ferry.Producer
+	down *atomic.Bool
+}
+
+func (p hasty) Send(ctx context.Context, msgs []ferry.Message, token string) error {
+	if p.down.Load() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Second)
+		defer cancel()
+	}
+	return p.Producer.Send(ctx, msgs, token)
+}
+
 func TestOutageMakesNoDeadLetters(t *testing.T) {
 	inBothModes(t, func(t *testing.T, transactional bool) {
 		r := newRig(t, testkit.Brokers(t), 2)
 		r.transactional = transactional
 		a := r.relay("a")
-		a.kafka.SendTimeout = 3 * time.Second
+		var down atomic.Bool
+		a.wrap = func(p ferry.Producer) ferry.Producer { return hasty{p, &down} }
 		a.start()
 		r.write(keys(8)...)
 		r.await(0, 0)
 
 		restore := a.proxy.Blackout()
+		down.Store(true)
 		testkit.Eventually(t, "40 attempts have failed", func() bool {
 			r.write(keys(8)...)
 			time.Sleep(50 * time.Millisecond)
@@ -32,6 +51,7 @@ func TestOutageMakesNoDeadLetters(t *testing.T) {
 		if s := testkit.Status(r, r.store); s.Dead+s.Held > 0 || s.Pending == 0 || s.Lanes[0].Stuck == "" || a.running.Health() == nil {
 			t.Fatalf("in the outage the status is %+v, and the relay's health: %v", s, a.running.Health())
 		}
+		down.Store(false)
 		restore()
 		r.wantAllOnce()
 		testkit.Eventually(t, "the relay is healthy", func() bool { return a.running.Health() == nil })

@@ -50,6 +50,7 @@ func startZombie(a *relay) *zombie {
 	a.rig.Cleanup(z.teardown.release)
 	testkit.Receive(a.rig, "the relay to stall", z.stall.reached)
 	a.freeze()
+	a.expire()
 	return z
 }
 
@@ -69,7 +70,7 @@ func TestTeardownRouteIsFencedByBrokerAndStore(t *testing.T) {
 		"protocol 2, prefix per instance": {2, [3]string{"a", "b", "c"}},
 	}, func(t *testing.T, v variant) {
 		r := newRig(t, testkit.BrokersOn(t, v.protocol), 1)
-		a, b, c := r.mortal("a"), r.relay("b"), r.relay("c")
+		a, b, c := r.relay("a"), r.relay("b"), r.relay("c")
 		a.kafka.TransactionalID, b.kafka.TransactionalID, c.kafka.TransactionalID = v.prefixes[0], v.prefixes[1], v.prefixes[2]
 		r.write(keys(3)...)
 		z := startZombie(a)
@@ -135,6 +136,7 @@ func holdFirstWrite(r *rig, a *relay, send *barrier) (arrive func() error) {
 	send.release()
 	testkit.Receive(r, "the produce request", produce.Hit())
 	a.freeze()
+	a.expire()
 	return func() error {
 		produce.Release()
 		reply := produce.Reply().(*kmsg.ProduceResponse)
@@ -146,7 +148,7 @@ func TestRelayFrozenWithABatchIsRefusedByTheBroker(t *testing.T) {
 	underBothProtocols(t, func(t *testing.T, brokers []string) {
 		r := newRig(t, brokers, 1)
 		r.write("k", "k")
-		a := r.mortal("a")
+		a := r.relay("a")
 		send := a.holdAt("send")
 		arrive := holdFirstWrite(r, a.start(), send)
 		r.relay("b").start()
@@ -213,7 +215,7 @@ func TestExpiredTransactionalID(t *testing.T) {
 		},
 		"a frozen former owner publishes nothing": func(r *rig) {
 			r.write("k")
-			a := r.mortal("a")
+			a := r.relay("a")
 			z := startZombie(a)
 			r.relay("b").start()
 			r.await(0, 0)

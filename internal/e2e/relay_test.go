@@ -68,7 +68,8 @@ func (r *rig) relay(name string) *relay {
 	return a
 }
 
-// mortal is a relay whose lease runs out soon after it falls silent.
+// mortal is a relay that sees by its own clock that its lease has run out, soon
+// after it falls silent. That may also happen earlier, on a slow machine.
 func (r *rig) mortal(name string) *relay {
 	a := r.relay(name)
 	a.cfg.Lease = 3 * time.Second
@@ -117,6 +118,11 @@ func (a *relay) freeze() {
 	a.frozen = make(chan struct{})
 }
 
+// expire ends the lease of a relay that has fallen silent.
+func (a *relay) expire() {
+	testkit.Eventually(a.rig, "the lease is gone", func() bool { return !testkit.ExpireLeases(a.rig, a.rig.store, a.cfg.Name+"-") })
+}
+
 func (a *relay) thaw() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -128,6 +134,7 @@ func (a *relay) thaw() {
 
 // kill lets nothing more from the relay reach the store or Kafka.
 func (a *relay) kill() {
+	defer a.expire()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.dead = true

@@ -5,7 +5,9 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 )
@@ -41,6 +43,23 @@ func Status(t testing.TB, store ferry.Store) ferry.Status {
 	status, err := ferry.ReadStatus(t.Context(), store)
 	Must(t, err)
 	return status
+}
+
+// ExpireLeases cuts the leases of the relays whose names have the prefix down to
+// a millisecond, and reports whether there was one. With it a test gives relays
+// a long lease, and yet need not wait when they fall silent.
+func ExpireLeases(t testing.TB, store ferry.Store, prefix string) (found bool) {
+	t.Helper()
+	leases, err := store.Lease(t.Context(), ferry.Lease{})
+	Must(t, err)
+	for _, lease := range leases {
+		if strings.HasPrefix(lease.Relay, prefix) {
+			lease.TTL, found = time.Millisecond, true
+			_, err := store.Lease(t.Context(), lease)
+			Must(t, err)
+		}
+	}
+	return found
 }
 
 // Want ends the test unless a topic has exactly those ids, in that order.

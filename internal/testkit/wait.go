@@ -16,12 +16,8 @@ const patience = 90 * time.Second
 // Eventually waits until cond holds.
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := time.Millisecond; !cond(); pause = min(2*pause, 100*time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v in vain: %s", patience, what)
-		}
-		time.Sleep(pause)
+	if !Within(patience, cond) {
+		t.Fatalf("waited %v in vain: %s", patience, what)
 	}
 }
 
@@ -34,6 +30,33 @@ func Receive[T any](t testing.TB, what string, c <-chan T) (v T) {
 		t.Fatalf("waited %v in vain: %s", patience, what)
 	}
 	return v
+}
+
+// Stretch runs a scenario in which a time limit must end one step, while others
+// must finish within it. A scenario that finds the machine too slow for that
+// returns what went wrong, and is run afresh with four times the limit.
+func Stretch(t testing.TB, limit time.Duration, scenario func(limit time.Duration) (tooSlow error)) {
+	t.Helper()
+	for err := scenario(limit); err != nil; err = scenario(limit) {
+		if 4*limit > patience/2 {
+			t.Fatalf("even with a limit of %v: %v", limit, err)
+		}
+		t.Logf("trying again, because with a limit of %v: %v", limit, err)
+		limit *= 4
+	}
+}
+
+// Within waits until cond holds, and reports false if it does not within the
+// limit. It is for the scenarios of [Stretch].
+func Within(limit time.Duration, cond func() bool) bool {
+	deadline := time.Now().Add(limit)
+	for pause := time.Millisecond; !cond(); pause = min(2*pause, 100*time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+		time.Sleep(pause)
+	}
+	return true
 }
 
 // A Log collects values from many goroutines. The zero value is ready for use.

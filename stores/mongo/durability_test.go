@@ -129,19 +129,21 @@ func (c firstCommitLost) Write(b []byte) (int, error) {
 func TestCommitEndsWithTheClientsTimeout(t *testing.T) {
 	t.Parallel()
 	db, _ := newOutbox(t)
-	var commits atomic.Int64
-	hasty := connect(t, testkit.MongoURL(t), options.Client().SetTimeout(time.Second).SetDialer(firstCommitLost{commits: &commits})).Database(db.Name())
-	var err error
-	testkit.Eventually(t, "an enqueue gets as far as its commit", func() bool {
-		var store *mongo.Store
-		if store, err = mongo.Open(t.Context(), hasty, "orders", mongo.Config{}); err == nil {
+	testkit.Stretch(t, time.Second, func(limit time.Duration) error {
+		var commits atomic.Int64
+		hasty := connect(t, testkit.MongoURL(t), options.Client().SetTimeout(limit).SetDialer(firstCommitLost{commits: &commits})).Database(db.Name())
+		store, err := mongo.Open(t.Context(), hasty, "orders", mongo.Config{})
+		if err == nil {
 			err = store.NoTx().Append(t.Context(), storetest.Rows("a", "b"))
 		}
-		return commits.Load() > 0
+		if err != nil && commits.Load() == 0 {
+			return err
+		}
+		if !driver.IsTimeout(err) || commits.Load() != 1 {
+			t.Errorf("the enqueue returned %v after %d commits, want a timeout after one", err, commits.Load())
+		}
+		return nil
 	})
-	if !driver.IsTimeout(err) || commits.Load() != 1 {
-		t.Errorf("the enqueue returned %v after %d commits, want a timeout after one", err, commits.Load())
-	}
 }
 
 func TestLongReplicaSet(t *testing.T) {

@@ -225,12 +225,15 @@ func TestManualsRightsAreEnough(t *testing.T) {
 		run(t, admin, `{"configureFailPoint": "failCommand", "mode": "alwaysOn", "data": {"failCommands": ["killSessions"], "errorCode": 8000}}`)
 		storetest.WantFinding(t, opener("service")(), "takeover", ferry.SeverityWarning, "transactionLifetimeLimitSeconds")
 		takeOver(t, opener("service"), func(successor *mongo.Store) {
-			testkit.Eventually(t, "a claim says why it waits", func() bool {
-				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			testkit.Stretch(t, time.Second, func(limit time.Duration) error {
+				claim := storetest.Following(t, successor, ferry.Claim{})
+				ctx, cancel := context.WithTimeout(t.Context(), limit)
 				defer cancel()
-				_, err := successor.Claim(ctx, storetest.Following(t, successor, ferry.Claim{}))
-				testkit.WantError(t, err, context.DeadlineExceeded)
-				return strings.Contains(err.Error(), "transactionLifetimeLimitSeconds")
+				_, err := successor.Claim(ctx, claim)
+				if testkit.WantError(t, err, context.DeadlineExceeded); !strings.Contains(err.Error(), "transactionLifetimeLimitSeconds") {
+					return fmt.Errorf("the claim does not say why it waits: %w", err)
+				}
+				return nil
 			})
 			run(t, admin, `{"killAllSessions": [{"user": "service", "db": "admin"}]}`) // as the end of the lifetime does
 		})

@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -112,11 +113,13 @@ func TestWriteThatMissedTheStandbyHasFailed(t *testing.T) {
 
 	// On a slow machine the timer may end a call before it commits.
 	timed := open(t, connect(t, url, synchronous, poolSize(1)), o.cfg)
-	timed.exec("SET statement_timeout = '500ms'")
-	testkit.Eventually(t, "statement_timeout cancels a claim's wait", func() bool {
+	testkit.Stretch(t, 500*time.Millisecond, func(limit time.Duration) error {
+		timed.exec(fmt.Sprint("SET statement_timeout = ", limit.Milliseconds()))
 		err := claim(timed)(t.Context())
-		testkit.WantError(t, err, nil, "cancel")
-		return strings.Contains(err.Error(), "synchronous standby")
+		if testkit.WantError(t, err, nil, "cancel"); !strings.Contains(err.Error(), "synchronous standby") {
+			return err
+		}
+		return nil
 	})
 
 	// A caller that gives up leaves no backend behind with the lane's lock.

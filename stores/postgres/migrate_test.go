@@ -78,34 +78,44 @@ func TestEmptySchemaFollowsTheSearchPath(t *testing.T) {
 	testkit.WantError(t, postgres.Migrate(t.Context(), db, name, postgres.Config{}), ferry.ErrInvalid, "search_path")
 }
 
+// A beginTracer calls the function that a context has under its key, whenever a
+// transaction is about to begin.
+type beginTracer struct{}
+
+func (key beginTracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, q pgx.TraceQueryStartData) context.Context {
+	if before, ok := ctx.Value(key).(func()); ok && strings.HasPrefix(q.SQL, "BEGIN") {
+		before()
+	}
+	return ctx
+}
+
+func (beginTracer) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
 func TestConcurrentMigrationsMakeOneOutbox(t *testing.T) {
 	t.Parallel()
-	db := connect(t, newDatabase(t), poolSize(12), setting("default_transaction_isolation", "repeatable read"))
+	db := connect(t, newDatabase(t), poolSize(12), setting("default_transaction_isolation", "repeatable read"),
+		func(cfg *pgxpool.Config) { cfg.ConnConfig.Tracer = beginTracer{} })
 	cfg := postgres.Config{Schema: "shared", Lanes: 1, Migrations: typedFiles}
 
-	// An uncommitted schema of the same name stops all of them after they have found nothing.
-	gate := begin(t, db)
-	_, err := gate.Exec(t.Context(), "CREATE SCHEMA shared")
-	testkit.Must(t, err)
-	var wg sync.WaitGroup
+	// A migration begins a transaction when it has found nothing. None goes on until all have.
+	var foundNothing testkit.Log[int]
+	gate, openGate := context.WithCancel(t.Context())
+	defer openGate()
+	var migrations []*testkit.Task
 	for i := range 8 {
-		wg.Go(func() {
-			var err error
+		migrations = append(migrations, testkit.Go(t, func(ctx context.Context) error {
+			ctx = context.WithValue(ctx, beginTracer{}, sync.OnceFunc(func() { foundNothing.Add(i); <-gate.Done() }))
 			if i%4 == 0 {
-				err = postgres.MigrateInbox(t.Context(), db, name, postgres.InboxConfig{Schema: cfg.Schema})
-			} else {
-				err = postgres.Migrate(t.Context(), db, name, cfg)
+				return postgres.MigrateInbox(ctx, db, name, postgres.InboxConfig{Schema: cfg.Schema})
 			}
-			if err != nil {
-				t.Error(err)
-			}
-		})
+			return postgres.Migrate(ctx, db, name, cfg)
+		}))
 	}
-	testkit.Eventually(t, "all migrations wait", func() bool {
-		return ask[int](t, db, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") == 8
-	})
-	testkit.Must(t, gate.Rollback(t.Context()))
-	wg.Wait()
+	foundNothing.Await(t, len(migrations))
+	openGate()
+	for _, m := range migrations {
+		testkit.Must(t, m.Wait())
+	}
 	open(t, db, cfg).tour()
 }
 

@@ -56,7 +56,7 @@ func TestRelayAndInboxLeaveAServerThatTurnedReadOnly(t *testing.T) {
 	}
 
 	pub := new(testkit.Publisher)
-	relay := testkit.Go(t, testkit.NewRelay(t, old.Store, pub, ferry.RelayConfig{Lease: 3 * time.Second}).Run)
+	relay := testkit.Go(t, testkit.NewRelay(t, old.Store, pub, ferry.RelayConfig{}).Run)
 	testkit.Eventually(t, "the relay listens", func() bool { return listens(old) })
 	address.moved.Store(true)
 	promoted.add(promoted.NoTx(), "a")

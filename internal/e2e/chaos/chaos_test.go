@@ -32,7 +32,7 @@ func TestChaos(t *testing.T) {
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			r := s.start(t, 2*batchSize)
+			r := s.start(t, safeLease, 2*batchSize)
 			schedule := s.serverFaults
 			for j, f := range r.relayFaults() {
 				if j%3 == i {
@@ -55,7 +55,7 @@ func (r *run) relayFaults() []fault {
 	return slices.Concat(anyModeFaults, commitFaults)
 }
 
-func (s scenario) start(t *testing.T, backlog int) *run {
+func (s scenario) start(t *testing.T, lease time.Duration, backlog int) *run {
 	var c cluster
 	switch {
 	case s.brokers == 0 && s.protocol == 1:
@@ -69,7 +69,7 @@ func (s scenario) start(t *testing.T, backlog int) *run {
 	if got := testkit.TransactionProtocol(t, c.brokers); got != s.protocol {
 		t.Fatalf("the cluster is on transaction protocol %d, want %d", got, s.protocol)
 	}
-	r := newRun(t, setup{outbox: s.outbox(t), cluster: c, mode: s.mode, lease: time.Second, backlog: backlog})
+	r := newRun(t, setup{outbox: s.outbox(t), cluster: c, mode: s.mode, lease: lease, backlog: backlog})
 	for range 3 {
 		r.addRelay().start()
 	}

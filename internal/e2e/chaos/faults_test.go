@@ -30,7 +30,7 @@ var anyModeFaults = []fault{
 	}},
 	{"SIGSTOP", func(r *run, x *relay) {
 		r.busy(x)
-		x.signal(syscall.SIGSTOP)
+		x.freeze()
 		r.catchUp()
 		x.signal(syscall.SIGCONT)
 	}},
@@ -51,7 +51,7 @@ var anyModeFaults = []fault{
 	{"Kafka unreachable", func(r *run, x *relay) {
 		r.busy(x)
 		restore := x.proxy.Blackout()
-		time.Sleep(r.lease)
+		time.Sleep(shortLease)
 		restore()
 	}},
 }
@@ -146,7 +146,7 @@ func (r *run) busy(x *relay) {
 // and moved on. Then both the held frame and the process go on.
 func (r *run) freezeAt(x *relay, held *faultproxy.Fault) {
 	r.hit(held)
-	x.signal(syscall.SIGSTOP)
+	x.freeze()
 	r.catchUp()
 	r.deliverLate(held)
 	x.signal(syscall.SIGCONT)

@@ -12,7 +12,7 @@ import (
 
 func TestRelayKilledTwentyTimes(t *testing.T) {
 	t.Parallel()
-	// These mostly wait for leases to expire, so they run at once on any machine.
+	// These mostly wait, so they run at once on any machine.
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	run := func(name string, test func(*testing.T)) { wg.Go(func() { t.Run(name, test) }) }
@@ -47,7 +47,7 @@ func killTwentyTimes(t *testing.T, m mode) (*run, report) {
 	r := newRun(t, setup{
 		outbox:  sharedPostgres(t).create(t),
 		cluster: cluster{brokers: testkit.Brokers(t)},
-		mode:    m, lease: 500 * time.Millisecond, backlog: 3 * batchSize,
+		mode:    m, lease: safeLease, backlog: 3 * batchSize,
 	})
 	landing := kmsg.EndTxn
 	if m == idempotent {

@@ -55,7 +55,7 @@ func TestLongChaos(t *testing.T) {
 	for i, s := range longScenarios {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			r := s.start(t, 4*batchSize)
+			r := s.start(t, shortLease, 4*batchSize)
 			result := r.endure(slices.Concat(s.serverFaults, slices.Repeat(r.relayFaults(), s.rounds)), s.events)
 			results[i] = &result
 			r.judge(result)

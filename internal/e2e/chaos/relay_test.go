@@ -98,7 +98,23 @@ func (x *relay) signal(sig syscall.Signal) {
 	testkit.Must(x.run, x.cmd.Process.Signal(sig))
 }
 
-func (x *relay) kill() { x.end(syscall.SIGKILL) }
+func (x *relay) kill() {
+	x.end(syscall.SIGKILL)
+	x.expire()
+}
+
+// freeze stops the process until it gets SIGCONT.
+func (x *relay) freeze() {
+	x.signal(syscall.SIGSTOP)
+	x.expire()
+}
+
+// expire spares the run the wait for a long lease.
+func (x *relay) expire() {
+	if x.run.lease > shortLease {
+		x.run.await("the lease is gone", func() bool { return !testkit.ExpireLeases(x.run, x.run.outbox.store, x.name+"-") })
+	}
+}
 
 // stop ends the process as an orchestrator would, and expects a clean exit.
 func (x *relay) stop() {

@@ -30,6 +30,13 @@ const (
 	blind
 )
 
+const (
+	// shortLease runs out by itself when a relay is silent, or only slow.
+	shortLease = time.Second
+	// safeLease is kept on any machine. The run cuts it short when a relay is silenced.
+	safeLease = 30 * time.Second
+)
+
 // A cluster is Kafka. It has nodes only if it is the test's own.
 type cluster struct {
 	brokers []string

@@ -1,13 +1,12 @@
 package chaos
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"testing"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
@@ -28,25 +27,21 @@ func (r *run) noteSmallerBatches() {
 	}
 }
 
-func TestSmallerBatchesAfterATimeoutAreNotTakenForTornOnes(t *testing.T) {
+// A relay tries smaller batches after a send has timed out, and after claims have
+// failed. This test takes the second way, which needs no short timeout.
+func TestSmallerBatchesAreNotTakenForTornOnes(t *testing.T) {
 	t.Parallel()
 	r := newRun(t, setup{
 		outbox: sharedPostgres(t).create(t), cluster: cluster{brokers: testkit.Brokers(t)},
-		lease: time.Hour, backlog: 2 * batchSize, pause: 50 * time.Millisecond,
+		lease: time.Hour, backlog: batchSize, pause: 50 * time.Millisecond,
 	})
-	x := r.addRelay()
-	x.start()
+	r.addRelay().start()
 	r.catchUp()
-	x.stop()
 
-	x.flags = []string{"--send-timeout", "1s"}
-	x.start()
-	r.busy(x)
+	_, err := connectPostgres(t, r.outbox.url).Exec(t.Context(), fmt.Sprintf(
+		"ALTER TABLE %s_lanes ADD CHECK (lane > 0 OR cardinality(positions) < %d) NOT VALID", r.outbox.store.Meta().Name, batchSize))
+	testkit.Must(t, err)
 	r.await("a transaction travels in several batches", func() bool {
-		for range lanes {
-			defer r.hit(x.proxy.Hold(kmsg.Produce)).Release()
-		}
-		r.catchUp()
 		r.ledger.mu.Lock()
 		defer r.ledger.mu.Unlock()
 		return slices.ContainsFunc(r.ledger.txns, func(t *txn) bool { return t.batch && t.mixed })

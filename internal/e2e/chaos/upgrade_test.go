@@ -198,7 +198,6 @@ func (u *upgrade) replaceMidCommit(victim, successor *relay) {
 			open = append(open, batch)
 		}
 	}
-	u.expireLeases()
 	successor.start()
 	u.catchUp()
 
@@ -216,16 +215,5 @@ func (u *upgrade) replaceMidCommit(victim, successor *relay) {
 	u.Logf("%s settled %d open batches of %s: %d had landed, and %d more had been sent", successor.name, len(open), victim.name, landed, aborted)
 	if landed == 0 || aborted == 0 {
 		u.Error("the kill did not leave a batch of each kind")
-	}
-}
-
-// expireLeases cuts every lease down to a millisecond.
-func (r *run) expireLeases() {
-	leases, err := r.outbox.store.Lease(r.Context(), ferry.Lease{})
-	testkit.Must(r, err)
-	for _, lease := range leases {
-		lease.TTL = time.Millisecond
-		_, err := r.outbox.store.Lease(r.Context(), lease)
-		testkit.Must(r, err)
 	}
 }
