@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -57,10 +58,10 @@ func TestThePageGetsOneTableOfWhatWasRunAndNoTargets(t *testing.T) {
 	groups, path := merge(catalog()), filepath.Join(t.TempDir(), "page.md")
 	const begin, end = "head\n<!-- results: written by make bench -->\n", "<!-- end of results -->\ntail\n"
 	found := results{
-		findArm(groups, postgresGroup, "Ferry, batch 1,000"): {{drainRate: 900}, {drainRate: 1000}, {drainRate: 1100}},
-		findArm(groups, postgresGroup, "Debezium"):           nil,
-		findArm(groups, postgresGroup, "8 bare loops"):       {{drainRate: 2000}},
-		findArm(groups, killsGroup, "Watermill"):             {{repeats: 7}},
+		findArm(groups, postgresGroup, "Ferry"):        {{drainRate: 900}, {drainRate: 1000}, {drainRate: 1100}},
+		findArm(groups, postgresGroup, "Debezium"):     nil,
+		findArm(groups, postgresGroup, "8 bare loops"): {{drainRate: 2000}},
+		findArm(groups, killsGroup, "Watermill"):       {{repeats: 7}},
 	}
 	if err := errors.Join(os.WriteFile(path, []byte(begin+"old\n"+end), 0o600), writePage(path, "- about\n", found.answer(groups))); err != nil {
 		t.Fatal(err)
@@ -76,9 +77,9 @@ func TestThePageGetsOneTableOfWhatWasRunAndNoTargets(t *testing.T) {
 | | Ferry, exactly once | Ferry, at least once | Debezium, exactly once | Watermill, at least once | for comparison |
 | --- | --- | --- | --- | --- | --- |
 | **How fast does a backlog drain?** | | | | | |
-| PostgreSQL, batch 1,000 (events/s) | 1,000 ±10% | | failed | | 8 bare loops: 2,000 |
+| PostgreSQL (events/s) | 1,000 ±10% | | failed | | 8 bare loops: 2,000 |
 | **What happens when a relay dies?** | | | | | |
-| repeats after 20 kills, batch 1,000, lease 2 s (events) | | | | 7 | |
+| repeats after 20 kills (Debezium: 5), batch 1,000, lease 2 s (events) | | | | 7 | |
 
 - about
 
@@ -106,7 +107,7 @@ func TestAGroupMeasuresEachChosenArmOnce(t *testing.T) {
 			names = append(names, a.name)
 		}
 	}
-	if want := []string{"Ferry, batch 1,000", "1 bare loop", "8 bare loops", "8 bare loops with headers", "Ferry, one key"}; !slices.Equal(names, want) {
+	if want := []string{"Ferry", "8 bare loops", "Ferry, one key"}; !slices.Equal(names, want) {
 		t.Errorf("got %q, want %q", names, want)
 	}
 }
@@ -137,5 +138,41 @@ func TestGoBenchmarkOutputIsReadByUnit(t *testing.T) {
 	}
 	if _, err := parseBenchmark("PASS\n", units); err == nil {
 		t.Error("a benchmark that was skipped gave figures")
+	}
+}
+
+func TestTargetsChoosesTheHeadlineScenarios(t *testing.T) {
+	opts, err := parseOptions([]string{"-scenarios", "targets,delay"})
+	var names []string
+	for _, s := range opts.scenarios {
+		names = append(names, s.name)
+	}
+	if want := "drain backlog redis latency quiet writers delay"; err != nil || strings.Join(names, " ") != want {
+		t.Errorf("got %q and %v, want %s", names, err, want)
+	}
+}
+
+func TestAPanicFailsOnlyItsArmAndASlowArmRunsOnce(t *testing.T) {
+	sound := func(context.Context, *trial) (figures, error) { return figures{drainRate: 1}, nil }
+	broken := &arm{standalone: true, measure: func(context.Context, *trial) (figures, error) { panic("no events") }}
+	usual, slow := &arm{standalone: true, measure: sound}, once(&arm{standalone: true, measure: sound})
+	r := &runner{options: options{runs: 3}, results: results{}}
+	r.inRounds(t.Context(), []*arm{broken, usual, slow})
+	if len(r.results[usual]) != 3 || len(r.results[slow]) != 1 || len(r.failures) != 1 || !strings.Contains(r.failures[0], "no events") {
+		t.Errorf("got the results %v and the failures %q", r.results, r.failures)
+	}
+}
+
+func TestARelayThatFallsBehindIsSeen(t *testing.T) {
+	var committed, prompt, halfSpeed []time.Duration
+	for i := range time.Duration(1000) {
+		at := (i + 1) * time.Millisecond
+		committed, prompt, halfSpeed = append(committed, at), append(prompt, at+8*time.Millisecond), append(halfSpeed, 2*at)
+	}
+	if share, lag := keepingUp(committed, prompt); share != 0.99 || lag != 8 {
+		t.Errorf("a prompt relay sent %g in time, %g ms late", share, lag)
+	}
+	if share, lag := keepingUp(committed, halfSpeed); share != 0.4375 || lag != 892 {
+		t.Errorf("a relay at half speed sent %g in time, %g ms late", share, lag)
 	}
 }

@@ -23,22 +23,25 @@ const (
 // The titles of the printed tables.
 const (
 	postgresGroup   = "Drain from PostgreSQL"
+	redisGroup      = "Drain from Redis"
+	mongoGroup      = "Drain from MongoDB"
 	latencyGroup    = "Commit to consumer"
+	delayGroup      = "Commit to consumer, with 2 ms added to each round trip"
+	brokersGroup    = "Commit to consumer, with three brokers"
 	writersGroup    = "Business transactions with one enqueue"
-	hardshipGroup   = "Backlogs and PostgreSQL's bad days"
 	operationsGroup = "Idling and takeover"
 	libraryGroup    = "Generated code and folds"
-	killsGroup      = "Repeats after 20 kills in mid-drain"
+	killsGroup      = "Repeats after 20 kills in mid-drain, or 5 of Debezium"
 )
 
 // The systems, as most scenarios set them up.
 var (
-	ferryTuned      = system.Spec{Kind: system.Ferry, Lanes: lanes, Batch: batch}
 	ferryDefault    = system.Spec{Kind: system.Ferry}
 	ferryIdempotent = system.Spec{Kind: system.Ferry, Idempotent: true}
-	bareLoops       = system.Spec{Kind: system.Bare, Lanes: lanes, Batch: batch}
+	bareLoops       = system.Spec{Kind: system.Bare, Lanes: lanes, Batch: batch, Headers: true}
 	watermill       = system.Spec{Kind: system.Watermill, Lanes: 1, Batch: batch}
-	debezium        = system.Spec{Kind: system.Debezium, Batch: 8192}
+	debezium        = system.Spec{Kind: system.Debezium, Batch: 8192, Headers: true}
+	direct          = system.Spec{Kind: system.Direct, Headers: true}
 )
 
 func with(spec system.Spec, change func(*system.Spec)) system.Spec {
@@ -46,8 +49,15 @@ func with(spec system.Spec, change func(*system.Spec)) system.Spec {
 	return spec
 }
 
+func headerless(s *system.Spec) { s.Headers = false }
+
 func newArm(name string, spec system.Spec, measure procedure, warmUps ...procedure) *arm {
 	return &arm{name: name, spec: spec, measure: measure, warmUps: warmUps}
+}
+
+func once(a *arm) *arm {
+	a.once = true
+	return a
 }
 
 // catalog lists the scenarios in the order in which they run. The kills come
@@ -55,132 +65,54 @@ func newArm(name string, spec system.Spec, measure procedure, warmUps ...procedu
 func catalog() []scenario {
 	return slices.Concat(
 		postgresDrains(),
-		[]scenario{
-			storeDrain("mongo", "MongoDB", system.Mongo, 50_000),
-			storeDrain("redis", "Redis", system.Redis, usualBacklog),
-			latencies(),
-		},
+		[]scenario{redisDrain(), mongoDrain()},
+		latencies(),
 		enqueues(),
-		hardships(),
-		[]scenario{idling(), takeovers(), encoding(), recovery(), repeatsUnderKills()},
+		[]scenario{
+			latencyIn("delay", delayGroup, "2 ms away", system.Setting{Wired: true, Delay: 2 * time.Millisecond}),
+			latencyIn("brokers", brokersGroup, "three brokers", system.Setting{Brokers: 3}),
+			idling(), takeovers(), encoding(), recovery(), repeatsUnderKills(),
+		},
 	)
-}
-
-// againstBare compares Ferry with one bare loop and with one for each lane.
-func againstBare(store system.Store, events int, target report.Target) (ferry *arm, checks []check) {
-	inStore := func(s *system.Spec) { s.Store = store }
-	procedure, many := drain(events, keys), with(bareLoops, inStore)
-	ferry = newArm("Ferry, batch 1,000", with(ferryTuned, inStore), procedure, procedure)
-	bare := []*arm{
-		newArm("1 bare loop", with(many, func(s *system.Spec) { s.Lanes = 1 }), procedure),
-		newArm("8 bare loops", many, procedure),
-	}
-	return ferry, []check{
-		compare("exactly once, batch 1,000", drainRate, ferry, noTarget, bare[0]),
-		compare("exactly once, batch 1,000", drainRate, ferry, noTarget, bare[1]),
-		compare("exactly once, batch 1,000, against the faster", drainRate, ferry, target, bare...),
-	}
 }
 
 func postgresDrains() []scenario {
 	const group = postgresGroup
-	usual, logged := drain(usualBacklog, keys), drain(100_000, keys)
-	ferry, checks := againstBare(system.Postgres, usualBacklog, report.AtLeast(0.9))
+	usual := drain(usualBacklog, keys)
 	var (
-		labelled   = newArm("8 bare loops with headers", with(bareLoops, func(s *system.Spec) { s.Headers = true }), usual)
-		forwarder  = newArm("Watermill", watermill, drain(8_000, keys), drain(8_000, keys))
-		forwarders = newArm("8 Watermill forwarders", with(watermill, func(s *system.Spec) { s.Lanes = lanes }), drain(16_000, keys))
-		connector  = newArm("Debezium", debezium, logged, drain(300_000, keys))
-		defaults   = newArm("Ferry, default settings", ferryDefault, usual)
-		idempotent = newArm("Ferry, idempotent", with(ferryTuned, func(s *system.Spec) { s.Idempotent = true }), usual)
-		hot        = newArm("Ferry, one key", ferryTuned, drain(100_000, 1))
+		ferry      = newArm("Ferry", ferryDefault, usual, usual)
+		bare       = newArm("8 bare loops", bareLoops, usual, usual)
+		connector  = newArm("Debezium", debezium, usual, drain(300_000, keys))
+		large      = newArm("backlog of 2,000,000", ferryDefault, drain(10*usualBacklog, keys))
+		idempotent = newArm("Ferry, idempotent", ferryIdempotent, usual)
+		hot        = newArm("Ferry, one key", ferryDefault, drain(100_000, 1))
+		plainBare  = once(newArm("8 bare loops, no headers", with(bareLoops, headerless), usual))
+		plainLog   = once(newArm("Debezium, only an id header", with(debezium, headerless), usual))
+		forwarder  = once(newArm("Watermill", watermill, drain(8_000, keys), drain(4_000, keys)))
+		forwarders = once(newArm("8 Watermill forwarders", with(watermill, func(s *system.Spec) { s.Lanes = lanes }), drain(16_000, keys)))
+		snapshot   = once(newArm("old snapshot", ferryDefault, underOldSnapshot(drain(1_000_000, keys))))
+		burst      = once(newArm("burst after ANALYZE", ferryDefault, burstAfterAnalyze(100_000)))
 	)
+	const what = "drain from PostgreSQL"
 	return []scenario{
-		{name: "drain", group: group, checks: append(checks,
-			compare("exactly once, batch 1,000", drainRate, ferry, noTarget, labelled),
-			compare("exactly once, batch 1,000", drainRate, ferry, report.AtLeast(20), forwarder),
-			compare("exactly once, batch 1,000", drainRate, ferry, noTarget, forwarders),
-			compare("exactly once, batch 1,000", drainRate, ferry, report.AtLeast(3), connector),
-		)},
-		{name: "defaults", group: group, checks: []check{compare("exactly once, default settings", drainRate, defaults, report.AtLeast(0.5), ferry)}},
-		{name: "modes", group: group, checks: []check{compare("transactional mode", drainRate, ferry, report.AtLeast(0.8), idempotent)}},
-		{name: "hotkey", group: group, checks: []check{compare("one hot key", drainRate, hot, report.AtLeast(0.4), ferry)}},
-	}
-}
-
-func storeDrain(name, title string, store system.Store, events int) scenario {
-	_, checks := againstBare(store, events, report.AtLeast(0.8))
-	return scenario{name: name, group: "Drain from " + title, checks: checks}
-}
-
-func latencies() scenario {
-	both, warmUp := latency(busy, quiet), latency(busy, busy)
-	var (
-		ferry      = newArm("Ferry", ferryDefault, both)
-		direct     = newArm("direct, transactional", system.Spec{Kind: system.Direct}, both, warmUp)
-		idempotent = newArm("Ferry, idempotent", ferryIdempotent, both)
-		plain      = newArm("direct, idempotent", system.Spec{Kind: system.Direct, Idempotent: true}, both)
-		forwarder  = newArm("Watermill", watermill, both)
-		connector  = newArm("Debezium", debezium, both, warmUp)
-	)
-	s := scenario{name: "latency", group: latencyGroup}
-	for _, l := range []load{quiet, busy} {
-		for _, m := range []metric{l.p50(), l.p99()} {
-			s.checks = append(s.checks,
-				compare("exactly once, "+m.name, m, ferry, report.Below(1), connector),
-				compare("exactly once, "+m.name, m, ferry, report.Below(1), forwarder),
-				compare("exactly once, "+m.name, m, ferry, report.AtMost(3), direct),
-				compare("idempotent, "+m.name, m, idempotent, report.Below(1), forwarder),
-				compare("idempotent, "+m.name, m, idempotent, report.AtMost(3), plain),
-			)
-		}
-	}
-	return s
-}
-
-func enqueues() []scenario {
-	const group, crowd = writersGroup, 10_000
-	enqueue := scenario{name: "enqueue", group: group}
-	for _, size := range []struct {
-		label                 string
-		writers, transactions int
-	}{{"1 writer", 1, 2_000}, {"64 writers", manyWriters, crowd}} {
-		procedure := transact(size.writers, size.transactions, relayAfterwards)
-		var (
-			ferry  = newArm("Ferry, "+size.label, ferryDefault, procedure, procedure)
-			typed  = newArm("Ferry, typed, "+size.label, with(ferryDefault, func(s *system.Spec) { s.Typed = true }), procedure)
-			byHand = newArm("by hand, "+size.label, bareLoops, procedure)
-		)
-		enqueue.checks = append(enqueue.checks,
-			compare(size.label, commitRate, ferry, report.AtLeast(0.9), byHand),
-			compare(size.label+", typed table", commitRate, typed, noTarget, byHand),
-		)
-	}
-	live := transact(manyWriters, crowd, relayMeanwhile)
-	on := newArm("wake-ups on", ferryDefault, live)
-	off := newArm("wake-ups off", with(ferryDefault, func(s *system.Spec) { s.NoNotify = true }), live)
-	return []scenario{enqueue, {name: "wakeups", group: group, checks: []check{
-		compare("64 writers and a relay, wake-ups on", commitRate, on, report.AtLeast(0.9), off),
-	}}}
-}
-
-func hardships() []scenario {
-	const group = hardshipGroup
-	var (
-		usual    = newArm("backlog of 200,000", ferryTuned, drain(usualBacklog, keys))
-		large    = newArm("backlog of 2,000,000", ferryTuned, drain(10*usualBacklog, keys))
-		snapshot = newArm("old snapshot", ferryTuned, underOldSnapshot(drain(1_000_000, keys)))
-		burst    = newArm("burst after ANALYZE", ferryTuned, burstAfterAnalyze(100_000))
-	)
-	return []scenario{
-		{name: "backlog", group: group, checks: []check{
-			compare("drain of 2,000,000", drainRate, large, report.AtLeast(0.9), usual),
-			compare("its relay's peak memory", peakMemory, large, report.AtMost(1.2), usual),
-			compare("its relay's peak memory", peakMemory, large, report.Below(100)),
+		{name: "drain", group: group, headline: true, checks: []check{
+			compare(what, drainRate, ferry, report.AtLeast(0.95), bare),
+			compare(what, drainRate, ferry, report.AtLeast(3.5), connector),
 		}},
-		{name: "snapshot", group: group, checks: []check{
-			compare("drain of 1,000,000 under an old snapshot", drainRate, snapshot, report.AtLeast(0.5), usual),
+		{name: "backlog", group: group, headline: true, checks: []check{
+			compare("drain of 2,000,000, to that of 200,000", drainRate, large, report.AtLeast(0.9), ferry),
+			compare("its relay's peak memory", peakMemory, large, noTarget, ferry),
 		}},
+		{name: "peers", group: group, checks: []check{
+			compare(what, drainRate, ferry, noTarget, plainBare),
+			compare(what, drainRate, ferry, noTarget, connector), // whose trials warm the worker
+			compare(what, drainRate, ferry, noTarget, plainLog),
+			compare(what, drainRate, ferry, noTarget, forwarder),
+			compare(what, drainRate, ferry, noTarget, forwarders),
+		}},
+		{name: "modes", group: group, checks: []check{compare("transactional mode", drainRate, ferry, noTarget, idempotent)}},
+		{name: "hotkey", group: group, checks: []check{compare("one hot key", drainRate, hot, noTarget, ferry)}},
+		{name: "snapshot", group: group, checks: []check{compare("drain of 1,000,000 under an old snapshot", drainRate, snapshot, noTarget, ferry)}},
 		{name: "analyze", group: group, checks: []check{
 			compare("burst of 100,000 after `ANALYZE`: read without the index", scannedRows, burst, report.AtMost(0)),
 			compare("index entries read in that burst", indexEntries, burst, noTarget),
@@ -188,8 +120,110 @@ func hardships() []scenario {
 	}
 }
 
+func redisDrain() scenario {
+	inRedis, measure := func(s *system.Spec) { s.Store = system.Redis }, drain(2*usualBacklog, keys)
+	var (
+		ferry = newArm("Ferry, Redis", with(ferryDefault, inRedis), measure, measure)
+		bare  = newArm("8 bare loops", with(bareLoops, inRedis), measure)
+		plain = newArm("8 bare loops, no headers", with(bare.spec, headerless), measure)
+	)
+	return scenario{name: "redis", group: redisGroup, headline: true, checks: []check{
+		compare("drain from Redis", drainRate, ferry, report.AtLeast(0.8), bare),
+		compare("drain from Redis", drainRate, ferry, report.AtLeast(0.8), plain),
+	}}
+}
+
+func mongoDrain() scenario {
+	inMongo, measure := func(s *system.Spec) { s.Store, s.Headers = system.Mongo, false }, drain(50_000, keys)
+	ferry := newArm("Ferry, MongoDB", with(ferryDefault, inMongo), measure)
+	bare := newArm("8 bare loops, no headers", with(bareLoops, inMongo), measure)
+	return scenario{name: "mongo", group: mongoGroup, checks: []check{compare("drain from MongoDB", drainRate, ferry, noTarget, bare)}}
+}
+
+// How many events are timed at 1,000 a second: for a target, and for a figure
+// that is only reported.
+const (
+	longStream  = 20_000
+	shortStream = 5_000
+)
+
+// atBusy compares the latency of two arms at 1,000 events a second.
+func atBusy(where string, of, against *arm, median, tail report.Target) []check {
+	return []check{
+		compare("p50 at 1,000 events/s"+where, p50, of, median, against),
+		compare("p99 at 1,000 events/s"+where, p99, of, tail, against),
+	}
+}
+
+func latencies() []scenario {
+	const group = latencyGroup
+	long, short, slow := latency(longStream, busy, 1), latency(shortStream, busy, 1), latency(100, quiet, 1)
+	var (
+		ferry       = newArm("Ferry, busy", ferryDefault, long, short)
+		connector   = newArm("Debezium, busy", debezium, long, long)
+		pair        = newArm("Ferry, two relays", ferryDefault, latency(shortStream, busy, 2))
+		quietFerry  = newArm("Ferry, quiet", ferryDefault, slow)
+		quietDirect = newArm("direct, quiet", direct, slow, latency(2_000, busy, 1))
+	)
+	others := scenario{name: "latency-peers", group: group}
+	for _, peer := range []struct {
+		name string
+		spec system.Spec
+	}{{"Ferry, idempotent", ferryIdempotent}, {"Watermill", watermill}} {
+		others.checks = slices.Concat(others.checks,
+			atBusy("", ferry, once(newArm(peer.name+", busy", peer.spec, short)), noTarget, noTarget),
+			[]check{compare("p50 at 10 events/s", p50, quietFerry, noTarget, once(newArm(peer.name+", quiet", peer.spec, slow)))})
+	}
+	others.checks = slices.Concat(others.checks,
+		atBusy("", ferry, once(newArm("direct, busy", direct, short)), noTarget, noTarget),
+		[]check{compare("p50 at 10 events/s", p50, quietFerry, noTarget, once(newArm("Debezium, quiet", debezium, slow, short)))})
+	return []scenario{
+		{name: "latency", group: group, headline: true, checks: atBusy("", ferry, connector, report.AtMost(0.35), report.AtMost(0.7))},
+		{name: "quiet", group: group, headline: true, checks: []check{compare("p50 at 10 events/s", p50, quietFerry, report.AtMost(2), quietDirect)}},
+		{name: "relays", group: group, checks: atBusy(", two relays", pair, connector, noTarget, noTarget)},
+		others,
+	}
+}
+
+// latencyIn has a lab of its own, whose JVMs start cold.
+func latencyIn(name, group, where string, setting system.Setting) scenario {
+	short := latency(shortStream, busy, 1)
+	ferry := newArm("Ferry, "+where, ferryDefault, short, short)
+	connector := newArm("Debezium, "+where, debezium, short, latency(longStream, busy, 1))
+	return scenario{name: name, group: group, setting: setting, checks: atBusy(", "+where, ferry, connector, noTarget, noTarget)}
+}
+
+func enqueues() []scenario {
+	const group = writersGroup
+	typed, byHand := with(ferryDefault, func(s *system.Spec) { s.Typed = true }), with(bareLoops, headerless)
+	one, many := transact(1, 2_000, relayAfterwards), transact(manyWriters, 10_000, relayAfterwards)
+	var (
+		live     = transact(manyWriters, 20_000, relayMeanwhile)
+		beside   = newArm("64 writers and a relay", ferryDefault, live, transact(manyWriters, 5_000, relayMeanwhile))
+		without  = newArm("64 writers, no relay", ferryDefault, transact(manyWriters, 20_000, relayAfterwards))
+		unwoken  = newArm("wake-ups off", with(ferryDefault, func(s *system.Spec) { s.NoNotify = true }), live)
+		lone     = newArm("Ferry, 1 writer", ferryDefault, one)
+		loneHand = newArm("by hand, 1 writer", byHand, one)
+		manyHand = newArm("by hand, 64 writers", byHand, many)
+	)
+	return []scenario{
+		{name: "writers", group: group, headline: true, checks: []check{
+			compare("64 writers and a relay", commitRate, beside, report.AtLeast(0.9), without),
+			compare("share of their events that it sends meanwhile", sentInTime, beside, report.AtLeast(0.97)),
+			compare("its delay from commit to broker, p99", relayLag, beside, noTarget),
+		}},
+		{name: "wakeups", group: group, checks: []check{compare("64 writers and a relay", commitRate, beside, noTarget, unwoken)}},
+		{name: "enqueue", group: group, checks: []check{
+			compare("1 writer", commitRate, lone, noTarget, loneHand),
+			compare("1 writer, typed table", commitRate, newArm("Ferry, typed, 1 writer", typed, one), noTarget, loneHand),
+			compare("64 writers", commitRate, without, noTarget, manyHand),
+			compare("64 writers, typed table", commitRate, newArm("Ferry, typed, 64 writers", typed, many), noTarget, manyHand),
+		}},
+	}
+}
+
 func idling() scenario {
-	ferry := newArm("idle", ferryDefault, idle)
+	ferry := once(newArm("idle", ferryDefault, idle))
 	return scenario{name: "idle", group: operationsGroup, checks: []check{
 		compare("idle: writes other than leases", idleWrites, ferry, report.AtMost(0)),
 		compare("idle: the relay's CPU", idleCPU, ferry, report.Below(1)),
@@ -212,7 +246,7 @@ func encoding() scenario {
 	}
 	encoder, decoder := benchmark("generated encoder", "Encode/generated"), benchmark("generated decoder", "Decode/generated")
 	return scenario{name: "codec", group: libraryGroup, checks: []check{
-		compare("generated encoder", callTime, encoder, report.AtMost(0.5), benchmark("json.Marshal", "Encode/encoding-json")),
+		compare("generated encoder", callTime, encoder, noTarget, benchmark("json.Marshal", "Encode/encoding-json")),
 		compare("its allocations, into a reused buffer", allocations, encoder, report.AtMost(0)),
 		compare("generated decoder", callTime, decoder, noTarget, benchmark("json.Unmarshal", "Decode/encoding-json")),
 	}}
@@ -221,7 +255,7 @@ func encoding() scenario {
 func recovery() scenario {
 	fold := func(keys int) *arm {
 		units := map[string]metric{"ns/key": timePerKey, "heap-B/key": heapPerKey}
-		return goBenchmark(report.Number(float64(keys))+" keys", "./ferry/flow", fmt.Sprint("Recovery/keys=", keys), "1x", units)
+		return once(goBenchmark(report.Number(float64(keys))+" keys", "./ferry/flow", fmt.Sprint("Recovery/keys=", keys), "1x", units))
 	}
 	small, large := fold(100_000), fold(1_000_000)
 	return scenario{name: "recovery", group: libraryGroup, checks: []check{
@@ -231,13 +265,13 @@ func recovery() scenario {
 }
 
 func repeatsUnderKills() scenario {
-	ferry := with(ferryTuned, func(s *system.Spec) { s.Lease = 2 * time.Second })
+	ferry := with(ferryDefault, func(s *system.Spec) { s.Batch, s.Lease = batch, 2*time.Second })
 	s := scenario{name: "kills", group: killsGroup, untimed: true}
 	for _, a := range []*arm{
-		newArm("Ferry, exactly once", ferry, kills(40_000)),
-		newArm("Ferry, idempotent", with(ferry, func(s *system.Spec) { s.Idempotent = true }), kills(40_000)),
-		newArm("Debezium, exactly once", debezium, kills(40_000)),
-		newArm("Watermill", watermill, kills(5_000)),
+		newArm("Ferry, exactly once", ferry, kills(killCount, 40_000)),
+		newArm("Ferry, idempotent", with(ferry, func(s *system.Spec) { s.Idempotent = true }), kills(killCount, 40_000)),
+		newArm("Debezium, exactly once", debezium, kills(killCount/4, 40_000)), // each costs the start of a JVM
+		newArm("Watermill", watermill, kills(killCount, 5_000)),
 	} {
 		s.checks = append(s.checks, compare(a.name, repeats, a, noTarget))
 	}

@@ -67,6 +67,9 @@ func (c *consumer) add(fetches kgo.Fetches) {
 		if r.Attrs.IsControl() {
 			return
 		}
+		if c.err == nil && c.trial.Labelled() && !system.HasLabels(r) {
+			c.err = fmt.Errorf("a record's headers are not like Ferry's: %q", r.Headers)
+		}
 		if seq, first := c.ledger.Add(r.Key, r.Value); first {
 			c.appended[seq], c.arrived[seq] = r.Timestamp.Sub(epoch), at
 		}
@@ -99,10 +102,14 @@ func (c *consumer) await(ctx context.Context, events int) error {
 	return nil
 }
 
-// finish waits for the events, stops the relay, reads the topic to its end and
+// finish waits for the events, stops the relays, reads the topic to its end and
 // checks all that it held.
-func (c *consumer) finish(ctx context.Context, relay system.Relay, sent int, allowRepeats bool) error {
-	if err := errors.Join(c.await(ctx, sent), relay.Stop(ctx)); err != nil {
+func (c *consumer) finish(ctx context.Context, sent int, allowRepeats bool, relays ...system.Relay) error {
+	err := c.await(ctx, sent)
+	for _, relay := range relays {
+		err = errors.Join(err, relay.Stop(ctx))
+	}
+	if err != nil {
 		return err
 	}
 	ends, err := c.trial.lab.Admin.ListEndOffsets(ctx, c.trial.Name)

@@ -6,53 +6,57 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ferry-outbox/ferry-go/bench/internal/proc"
 	"github.com/ferry-outbox/ferry-go/bench/internal/system"
 )
 
 var (
 	drainRate  = metric{"drain", "events/s"}
 	peakMemory = metric{"memory", "MB"}
-	relayCPU   = metric{"relay CPU", "µs/event"}
 )
 
 // drain fills the outbox while no relay runs, and then times a relay.
 func drain(events, keys int) procedure {
 	return func(ctx context.Context, t *trial) (figures, error) {
 		events := t.scaled(events)
+		if err := t.Hold(ctx); err != nil {
+			return nil, err
+		}
 		if err := t.fill(ctx, 0, events, keys); err != nil {
 			return nil, err
 		}
 		if err := t.Settle(ctx); err != nil {
 			return nil, err
 		}
+		spent := t.meter()
 		relay, err := t.Start(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return t.timeDrain(ctx, relay, events, keys)
+		return t.timeDrain(ctx, relay, spent, events, keys)
 	}
 }
 
 // timeDrain takes its times from the broker's stamps, so the consumer need not
 // start until the relay is done.
-func (t *trial) timeDrain(ctx context.Context, relay system.Relay, events, keys int) (figures, error) {
+func (t *trial) timeDrain(ctx context.Context, relay system.Relay, spent func(figures), events, keys int) (figures, error) {
 	if err := t.awaitWritten(ctx, events); err != nil {
 		return nil, errors.Join(err, relay.Stop(ctx))
 	}
 	found := figures{}
+	spent(found)
 	if t.Kind != system.Debezium { // whose process outlives the trial
-		memory, memoryErr := system.PeakMemory(relay)
-		cpu, cpuErr := system.CPUTime(relay)
-		if err := errors.Join(memoryErr, cpuErr); err != nil {
+		memory, err := proc.PeakMemory(relay.PID())
+		if err != nil {
 			return nil, err
 		}
-		found[peakMemory], found[relayCPU] = float64(memory)/1e6, cpu.Seconds()*1e6/float64(events)
+		found[peakMemory] = float64(memory) / 1e6
 	}
 	c, err := t.consume(ctx, events, keys)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.finish(ctx, relay, events, false); err != nil {
+	if err := c.finish(ctx, events, false, relay); err != nil {
 		return nil, err
 	}
 	found[drainRate], err = steadyRate(c.appended)

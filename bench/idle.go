@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/ferry-outbox/ferry-go/bench/internal/proc"
 	"github.com/ferry-outbox/ferry-go/bench/internal/system"
 )
 
@@ -19,17 +20,17 @@ var (
 
 // idle watches a relay that has delivered some events and has no more.
 func idle(ctx context.Context, t *trial) (figures, error) {
-	const calming, window = 1500 * time.Millisecond, 5 * time.Second // the window holds a renewal
-	s, relay, err := t.primedStream(ctx, 0)
+	const calming, watch = 1500 * time.Millisecond, 5 * time.Second // the watch holds a renewal
+	s, relays, err := t.primedStream(ctx, 0, 1)
 	if err != nil {
 		return nil, err
 	}
 	var marks [2]activity
-	for i, pause := range []time.Duration{calming, window} {
+	for i, pause := range []time.Duration{calming, watch} {
 		if err := system.Sleep(ctx, pause); err != nil {
 			return nil, err
 		}
-		if marks[i], err = t.activity(ctx, relay); err != nil {
+		if marks[i], err = t.activity(ctx, relays[0]); err != nil {
 			return nil, err
 		}
 	}
@@ -48,7 +49,7 @@ func idle(ctx context.Context, t *trial) (figures, error) {
 		return nil, errors.New("no renewal of the lease was seen, so other writes might not be")
 	}
 	share := float64(after.cpu-before.cpu) / float64(after.at-before.at)
-	return figures{idleCPU: 100 * share, idleWrites: float64(writes)}, s.finish(ctx, relay, s.sent, false)
+	return figures{idleCPU: 100 * share, idleWrites: float64(writes)}, s.finish(ctx, s.sent, false, relays...)
 }
 
 // activity is what a relay has done so far.
@@ -62,7 +63,7 @@ type activity struct {
 
 func (t *trial) activity(ctx context.Context, relay system.Relay) (a activity, err error) {
 	a = activity{at: now(), tables: map[string]string{}}
-	if a.cpu, err = system.CPUTime(relay); err != nil {
+	if a.cpu, err = proc.CPUTime(relay.PID()); err != nil {
 		return a, err
 	}
 	if a.records, err = t.lab.Written(ctx, t.Name, t.Receipts()); err != nil {

@@ -20,10 +20,13 @@ var (
 // kills starts a relay on a backlog and kills it in mid-drain, again and again.
 // Each system meets the same series of moments: when a share of the backlog has
 // arrived, and a few milliseconds more, so as not to be in step with commits.
-func kills(backlog int) procedure {
+func kills(times, backlog int) procedure {
 	return func(ctx context.Context, t *trial) (figures, error) {
-		count, random := t.scaled(killCount), rand.New(rand.NewPCG(killCount, 1))
+		count, random := t.scaled(times), rand.New(rand.NewPCG(killCount, 1))
 		attempts := 2 * count
+		if err := t.Hold(ctx); err != nil {
+			return nil, err
+		}
 		c, err := t.consume(ctx, attempts*backlog, workload.Keys)
 		if err != nil {
 			return nil, err
@@ -56,7 +59,7 @@ func kills(backlog int) procedure {
 		if err != nil {
 			return nil, err
 		}
-		if err := c.finish(ctx, relay, sent, true); err != nil {
+		if err := c.finish(ctx, sent, true, relay); err != nil {
 			return nil, err
 		}
 		return figures{repeats: float64(c.tally().Repeats), delivered: float64(sent)}, nil

@@ -7,46 +7,44 @@ import (
 	"github.com/ferry-outbox/ferry-go/bench/internal/report"
 )
 
-// A load is a number of events at a rate.
-type load struct {
-	name      string
-	events    int
-	perSecond float64
-}
-
 var (
-	busy  = load{"1,000 events/s", 2000, 1000}
-	quiet = load{"10 events/s", 50, 10}
+	p50     = metric{"p50", "ms"}
+	p99     = metric{"p99", "ms"}
+	offered = metric{"offered", "events/s"}
 )
 
-func (l load) p50() metric { return metric{"at " + l.name + ", p50", "ms"} }
-func (l load) p99() metric { return metric{"at " + l.name + ", p99", "ms"} }
+// The two loads, in events a second.
+const (
+	busy  = 1000
+	quiet = 10
+)
 
-// latency times events from commit to consumer, under one load after another.
-func latency(loads ...load) procedure {
+// latency times events from commit to consumer, while some relays share the work.
+func latency(events int, perSecond float64, relays int) procedure {
 	return func(ctx context.Context, t *trial) (figures, error) {
-		total := 0
-		for _, l := range loads {
-			total += t.scaled(l.events)
-		}
-		s, relay, err := t.primedStream(ctx, total)
+		events, warmUp := t.scaled(events), t.scaled(busy)
+		s, all, err := t.primedStream(ctx, warmUp+events, relays)
 		if err != nil {
 			return nil, err
 		}
-		spans := make([]span, len(loads))
-		for i, l := range loads {
-			if spans[i], err = s.send(ctx, t.scaled(l.events), l.perSecond); err != nil {
-				return nil, err
-			}
-		}
-		if err := s.finish(ctx, relay, s.sent, false); err != nil {
+		if _, err := s.send(ctx, warmUp, busy); err != nil {
 			return nil, err
 		}
-		found := figures{}
-		for i, l := range loads {
-			delays := s.delays(spans[i])
-			found[l.p50()], found[l.p99()] = percentile(delays, 0.5), percentile(delays, 0.99)
+		found, spent, began := figures{}, t.meter(), now()
+		sent, err := s.send(ctx, events, perSecond)
+		if err != nil {
+			return nil, err
 		}
+		spent(found)
+		if _, err := t.lab.Traffic(all[0]); err != nil {
+			return nil, err
+		}
+		if err := s.finish(ctx, s.sent, false, all...); err != nil {
+			return nil, err
+		}
+		delays := s.delays(sent)
+		found[p50], found[p99] = percentile(delays, 0.5), percentile(delays, 0.99)
+		found[offered] = float64(events) / (report.Percentile(s.committed, 1) - began).Seconds()
 		return found, nil
 	}
 }

@@ -55,8 +55,8 @@ func start(ctx context.Context) error {
 func parseOptions(args []string) (options, error) {
 	opts := options{scenarios: catalog(), systems: system.Kinds}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	choiceFlag(flags, "scenarios", &opts.scenarios, func(s scenario) string { return s.name })
-	choiceFlag(flags, "systems", &opts.systems, func(k system.Kind) string { return string(k) })
+	choiceFlag(flags, "scenarios", &opts.scenarios, scenario.names)
+	choiceFlag(flags, "systems", &opts.systems, func(k system.Kind) []string { return []string{string(k)} })
 	flags.IntVar(&opts.runs, "runs", defaultRuns, "how often to measure each figure")
 	flags.Float64Var(&opts.scale, "scale", 1, "multiplies the numbers of events and kills")
 	flags.StringVar(&opts.profiles, "profile", "", "write CPU and allocation profiles of Ferry's relays to this `directory`")
@@ -84,11 +84,15 @@ func parseOptions(args []string) (options, error) {
 }
 
 // choiceFlag defines a flag that narrows items down to those that it lists.
-func choiceFlag[T any](flags *flag.FlagSet, flagName string, items *[]T, name func(T) string) {
+func choiceFlag[T any](flags *flag.FlagSet, flagName string, items *[]T, namesOf func(T) []string) {
 	all := *items
 	var names []string
 	for _, item := range all {
-		names = append(names, name(item))
+		for _, name := range namesOf(item) {
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
 	}
 	known := strings.Join(names, ",")
 	flags.Func(flagName, "a `list` of some of "+known+" (default all)", func(list string) error {
@@ -98,7 +102,9 @@ func choiceFlag[T any](flags *flag.FlagSet, flagName string, items *[]T, name fu
 				return fmt.Errorf("%q is not one of %s", word, known)
 			}
 		}
-		*items = slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !slices.Contains(chosen, name(item)) })
+		*items = slices.DeleteFunc(slices.Clone(all), func(item T) bool {
+			return !slices.ContainsFunc(namesOf(item), func(name string) bool { return slices.Contains(chosen, name) })
+		})
 		return nil
 	})
 }

@@ -48,17 +48,14 @@ func burstAfterAnalyze(events int) procedure {
 		if err := t.Exec(ctx, `ALTER TABLE `+table+` SET (autovacuum_enabled = off); ANALYZE `+table); err != nil {
 			return nil, err
 		}
-		relay, err := t.Start(ctx)
+		relays, err := t.startRelays(ctx, 1)
 		if err != nil {
-			return nil, err
-		}
-		if err := t.awaitOwners(ctx, 1); err != nil {
 			return nil, err
 		}
 		if err := t.fill(ctx, 0, events, workload.Keys); err != nil {
 			return nil, err
 		}
-		if _, err := t.timeDrain(ctx, relay, events, workload.Keys); err != nil {
+		if _, err := t.timeDrain(ctx, relays[0], t.meter(), events, workload.Keys); err != nil {
 			return nil, err
 		}
 

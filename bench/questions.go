@@ -22,8 +22,18 @@ func alone(what, group string, m metric, ferry string, others ...string) pageRow
 	return pageRow{what: what, group: group, metric: m, arms: append([]string{ferry, "", "", ""}, others...)}
 }
 
-func lateness(m metric, chart string) pageRow {
-	return pageRow{"commit to consumer " + m.name, latencyGroup, m, []string{"Ferry", "Ferry, idempotent", "Debezium", "Watermill", "direct, transactional"}, chart}
+// lateness is a row for every system under one load, which is "busy" or "quiet".
+func lateness(what, load string, m metric, chart string) pageRow {
+	row := pageRow{what: what + ", " + m.name, group: latencyGroup, metric: m, chart: chart}
+	for _, name := range []string{"Ferry", "Ferry, idempotent", "Debezium", "Watermill", "direct"} {
+		row.arms = append(row.arms, name+", "+load)
+	}
+	return row
+}
+
+// elsewhere is a row for Ferry and Debezium in another setting.
+func elsewhere(where, group string, m metric) pageRow {
+	return pageRow{what: "the same, " + where + ", " + m.name, group: group, metric: m, arms: []string{"Ferry, " + where, "", "Debezium, " + where, ""}}
 }
 
 // questions are the table in docs/performance.md.
@@ -33,37 +43,45 @@ var questions = []struct {
 }{
 	{"How fast does a backlog drain?", []pageRow{
 		{
-			"PostgreSQL, batch 1,000", postgresGroup, drainRate,
-			[]string{"Ferry, batch 1,000", "Ferry, idempotent", "Debezium", "Watermill", "8 Watermill forwarders", "8 bare loops"},
-			"Drain from PostgreSQL, Ferry with batch 1,000, events/s (more is better)",
+			"PostgreSQL", postgresGroup, drainRate,
+			[]string{"Ferry", "Ferry, idempotent", "Debezium", "Watermill", "8 Watermill forwarders", "8 bare loops"},
+			"Drain from PostgreSQL, events/s (more is better)",
 		},
-		alone("PostgreSQL, default batch", postgresGroup, drainRate, "Ferry, default settings"),
-		alone("one key, batch 1,000", postgresGroup, drainRate, "Ferry, one key"),
-		alone("backlog of 2,000,000, batch 1,000", hardshipGroup, drainRate, "backlog of 2,000,000", "backlog of 200,000"),
-		alone("1,000,000 under an old snapshot, batch 1,000", hardshipGroup, drainRate, "old snapshot"),
-		alone("MongoDB, batch 1,000", "Drain from MongoDB", drainRate, "Ferry, batch 1,000", "8 bare loops"),
-		alone("Redis, batch 1,000", "Drain from Redis", drainRate, "Ferry, batch 1,000", "8 bare loops"),
+		{"PostgreSQL, peers without Ferry's headers", postgresGroup, drainRate, []string{"", "", "Debezium, only an id header", "", "8 bare loops, no headers"}, ""},
+		alone("one key", postgresGroup, drainRate, "Ferry, one key"),
+		alone("backlog of 2,000,000", postgresGroup, drainRate, "backlog of 2,000,000"),
+		alone("1,000,000 under an old snapshot", postgresGroup, drainRate, "old snapshot"),
+		alone("MongoDB", mongoGroup, drainRate, "Ferry, MongoDB", "8 bare loops, no headers"),
+		alone("Redis", redisGroup, drainRate, "Ferry, Redis", "8 bare loops", "8 bare loops, no headers"),
 	}},
-	{"How late is an event?", []pageRow{
-		lateness(quiet.p50(), "Commit to consumer at 10 events/s, Ferry with its defaults, p50, ms (less is better)"),
-		lateness(quiet.p99(), ""),
-		lateness(busy.p50(), "Commit to consumer at 1,000 events/s, Ferry with its defaults, p50, ms (less is better)"),
-		lateness(busy.p99(), ""),
+	{"How late is an event, from commit to consumer?", []pageRow{
+		lateness("at 10 events/s", "quiet", p50, "Commit to consumer at 10 events/s, p50, ms (less is better)"),
+		lateness("at 10 events/s", "quiet", p99, ""),
+		lateness("at 1,000 events/s", "busy", p50, "Commit to consumer at 1,000 events/s, p50, ms (less is better)"),
+		lateness("at 1,000 events/s", "busy", p99, ""),
+		alone("the same, two relays, p50", latencyGroup, p50, "Ferry, two relays"),
+		alone("the same, two relays, p99", latencyGroup, p99, "Ferry, two relays"),
+		elsewhere("2 ms away", delayGroup, p50),
+		elsewhere("2 ms away", delayGroup, p99),
+		elsewhere("three brokers", brokersGroup, p50),
+		elsewhere("three brokers", brokersGroup, p99),
 	}},
 	{"What does it cost my writers?", []pageRow{
 		alone("1 writer", writersGroup, commitRate, "Ferry, 1 writer", "by hand, 1 writer"),
 		alone("1 writer, typed table", writersGroup, commitRate, "Ferry, typed, 1 writer"),
-		alone("64 writers", writersGroup, commitRate, "Ferry, 64 writers", "by hand, 64 writers"),
+		alone("64 writers", writersGroup, commitRate, "64 writers, no relay", "by hand, 64 writers"),
 		alone("64 writers, typed table", writersGroup, commitRate, "Ferry, typed, 64 writers"),
-		alone("64 writers beside a relay", writersGroup, commitRate, "wake-ups on", "wake-ups off"),
+		alone("64 writers beside a relay", writersGroup, commitRate, "64 writers and a relay", "wake-ups off"),
+		alone("that relay's delay to the broker, p99", writersGroup, relayLag, "64 writers and a relay"),
 	}},
 	{"What happens when a relay dies?", []pageRow{
-		{"repeats after 20 kills, batch 1,000, lease 2 s", killsGroup, repeats, []string{"Ferry, exactly once", "Ferry, idempotent", "Debezium, exactly once", "Watermill"}, ""},
+		{"repeats after 20 kills (Debezium: 5), batch 1,000, lease 2 s", killsGroup, repeats, []string{"Ferry, exactly once", "Ferry, idempotent", "Debezium, exactly once", "Watermill"}, ""},
 		alone("longest delay after a kill, lease 2 s", operationsGroup, longestDelay, "kill"),
 		alone("longest delay after a clean stop", operationsGroup, longestDelay, "clean stop"),
 	}},
 	{"What does a relay use?", []pageRow{
-		alone("memory, backlog of 2,000,000, batch 1,000", hardshipGroup, peakMemory, "backlog of 2,000,000", "backlog of 200,000"),
+		alone("memory, backlog of 200,000", postgresGroup, peakMemory, "Ferry"),
+		alone("memory, backlog of 2,000,000", postgresGroup, peakMemory, "backlog of 2,000,000"),
 		alone("CPU when idle", operationsGroup, idleCPU, "idle"),
 		alone("writes when idle, other than leases", operationsGroup, idleWrites, "idle"),
 	}},

@@ -26,6 +26,10 @@ type arm struct {
 	// warmUps are run once before the first round, for the sake of the JVMs.
 	warmUps []procedure
 
+	// once is for an arm that is slow and that no ratio's target rests on, or
+	// that counts more than it times. It has only the first round.
+	once bool
+
 	// standalone arms get a trial with no outbox.
 	standalone bool
 }
@@ -57,8 +61,21 @@ type scenario struct {
 
 	checks []check
 
+	// setting is that of the whole group.
+	setting system.Setting
+
+	// headline scenarios are chosen together, as "targets".
+	headline bool
+
 	// untimed arms run only once, and all at the same time.
 	untimed bool
+}
+
+func (s scenario) names() []string {
+	if s.headline {
+		return []string{"targets", s.name}
+	}
+	return []string{s.name}
 }
 
 // merge makes one scenario of each group.

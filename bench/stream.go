@@ -63,19 +63,19 @@ func (s *stream) delays(events span) []time.Duration {
 	return delays
 }
 
-// primer is how many events it takes to open every lane's connections.
+// primer is how many events it takes to open a relay's producers.
 const primer = 100
 
-// primedStream starts a relay, and returns once events flow through it.
-func (t *trial) primedStream(ctx context.Context, events int) (*stream, system.Relay, error) {
-	relay, err := t.Start(ctx)
-	if err != nil {
+// primedStream starts some relays, and returns once they have shared out the
+// work and events flow.
+func (t *trial) primedStream(ctx context.Context, events, count int) (_ *stream, relays []system.Relay, err error) {
+	if relays, err = t.startRelays(ctx, count); err != nil {
 		return nil, nil, err
 	}
 	s, err := t.newStream(ctx, primer+events)
 	if err != nil {
 		return nil, nil, err
 	}
-	_, err = s.send(ctx, primer, 1000)
-	return s, relay, err
+	_, err = s.send(ctx, primer, busy)
+	return s, relays, err
 }

@@ -23,20 +23,11 @@ func kill(_ context.Context, r system.Relay) error {
 func takeover(end func(context.Context, system.Relay) error) procedure {
 	return func(ctx context.Context, t *trial) (figures, error) {
 		const events, perSecond, endAfter = 300, 200, 500 * time.Millisecond
-		leaver, err := t.Start(ctx)
+		s, relays, err := t.primedStream(ctx, events, 2)
 		if err != nil {
 			return nil, err
 		}
-		s, survivor, err := t.primedStream(ctx, primer+events)
-		if err != nil {
-			return nil, err
-		}
-		if err := t.awaitOwners(ctx, 2); err != nil {
-			return nil, err
-		}
-		if _, err := s.send(ctx, primer, 1000); err != nil { // again, since lanes have moved
-			return nil, err
-		}
+		leaver, survivor := relays[0], relays[1]
 
 		ended := make(chan error, 1)
 		time.AfterFunc(endAfter, func() { ended <- end(ctx, leaver) })
@@ -44,7 +35,7 @@ func takeover(end func(context.Context, system.Relay) error) procedure {
 		if err := errors.Join(err, <-ended); err != nil {
 			return nil, err
 		}
-		if err := s.finish(ctx, survivor, s.sent, false); err != nil {
+		if err := s.finish(ctx, s.sent, false, survivor); err != nil {
 			return nil, err
 		}
 		return figures{longestDelay: slices.Max(s.delays(sent)).Seconds()}, nil

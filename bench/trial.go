@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,12 +21,30 @@ type trial struct {
 	scale float64
 }
 
-func (t *trial) run(ctx context.Context, p procedure) (figures, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel() // ends the consumer
-	found, err := p(ctx, t)
-	if t.Outbox != nil {
-		err = errors.Join(t.Explain(err), t.Close(ctx))
+// run ends the trial at once if a relay crashes, and turns a panic into a
+// failure. A procedure that does not meter a part of itself is metered whole.
+func (t *trial) run(ctx context.Context, p procedure) (found figures, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+		if cause := context.Cause(ctx); err != nil && cause != nil {
+			err = cause
+		}
+		cancel(nil) // ends the consumer
+		if t.Outbox != nil {
+			err = errors.Join(t.Explain(err), t.Close(ctx))
+		}
+	}()
+	if t.Outbox == nil {
+		return p(ctx, t)
+	}
+	t.Crashed = cancel
+	spent := t.meter()
+	found, err = p(ctx, t)
+	if _, metered := found[window]; err == nil && !metered {
+		spent(found)
 	}
 	return found, err
 }
@@ -69,6 +88,20 @@ func steadyRate(times []time.Duration) (float64, error) {
 		return rate, nil
 	}
 	return 0, errors.New("the run was too short to time; raise -scale")
+}
+
+// startRelays returns once they have shared out the lanes, if they are Ferry's.
+func (t *trial) startRelays(ctx context.Context, count int) (relays []system.Relay, err error) {
+	relays = make([]system.Relay, count)
+	for i := range relays {
+		if relays[i], err = t.Start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if t.Kind == system.Ferry {
+		err = t.awaitOwners(ctx, count)
+	}
+	return relays, err
 }
 
 // awaitOwners waits until all of Ferry's lanes are shared among that many relays.

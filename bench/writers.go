@@ -6,13 +6,20 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/ferry-outbox/ferry-go/bench/internal/report"
 	"github.com/ferry-outbox/ferry-go/bench/internal/system"
 	"github.com/ferry-outbox/ferry-go/bench/internal/workload"
 )
 
 const manyWriters = 64
 
-var commitRate = metric{"commits", "transactions/s"}
+var (
+	commitRate = metric{"commits", "transactions/s"}
+
+	// These show whether a relay keeps up with the writers.
+	sentInTime = metric{"share sent in time", ""}
+	relayLag   = metric{"commit to broker, p99", "ms"}
+)
 
 // When the relay starts, in a trial that times writers.
 type relayStart bool
@@ -29,16 +36,17 @@ func transact(writers, transactions int, when relayStart) procedure {
 		if err := t.Exec(ctx, `CREATE TABLE %[1]s.business (id bigint PRIMARY KEY, customer text NOT NULL, note text NOT NULL)`); err != nil {
 			return nil, err
 		}
-		var relay system.Relay
+		if err := t.lab.Checkpoint(ctx); err != nil {
+			return nil, err
+		}
+		var relays []system.Relay
 		if when == relayMeanwhile {
-			if relay, err = t.Start(ctx); err != nil {
-				return nil, err
-			}
-			if err := t.awaitOwners(ctx, 1); err != nil {
+			if relays, err = t.startRelays(ctx, 1); err != nil {
 				return nil, err
 			}
 		}
 
+		found, spent := figures{}, t.meter()
 		committed := make([]time.Duration, transactions)
 		err = shared(ctx, writers, workload.Keys, 0, transactions, func(ctx context.Context, seqs []int) error {
 			for _, seq := range seqs {
@@ -52,9 +60,10 @@ func transact(writers, transactions int, when relayStart) procedure {
 		if err != nil {
 			return nil, err
 		}
+		spent(found)
 
 		if when == relayAfterwards {
-			if relay, err = t.Start(ctx); err != nil {
+			if relays, err = t.startRelays(ctx, 1); err != nil {
 				return nil, err
 			}
 		}
@@ -62,12 +71,32 @@ func transact(writers, transactions int, when relayStart) procedure {
 		if err != nil {
 			return nil, err
 		}
-		if err := c.finish(ctx, relay, transactions, false); err != nil {
+		if err := c.finish(ctx, transactions, false, relays...); err != nil {
 			return nil, err
 		}
-		rate, err := steadyRate(committed)
-		return figures{commitRate: rate}, err
+		if found[commitRate], err = steadyRate(committed); err != nil || when == relayAfterwards {
+			return found, err
+		}
+		found[sentInTime], found[relayLag] = keepingUp(committed, c.appended)
+		return found, nil
 	}
+}
+
+// keepingUp looks at the middle eight tenths of the commits. It returns the share
+// of them that had reached the broker by the last one, and their p99 delay.
+func keepingUp(committed, appended []time.Duration) (share, lag float64) {
+	from, to := report.Percentile(committed, 0.1), report.Percentile(committed, 0.9)
+	var delays []time.Duration
+	arrived := 0
+	for seq, at := range committed {
+		if from < at && at <= to {
+			delays = append(delays, appended[seq]-at)
+			if appended[seq] <= to {
+				arrived++
+			}
+		}
+	}
+	return float64(arrived) / float64(len(delays)), percentile(delays, 0.99)
 }
 
 func (t *trial) placeOrder(ctx context.Context, o workload.Order) error {

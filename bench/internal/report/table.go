@@ -120,6 +120,19 @@ func Table(rows []Row) string {
 	return markdown(lines)
 }
 
+// Grid returns a line for each list of figures, under the name of its first.
+func Grid(heads []string, figures [][]Figure) string {
+	lines := [][]string{append([]string{""}, heads...)}
+	for _, list := range figures {
+		line := []string{list[0].Name}
+		for _, f := range list {
+			line = append(line, show(f.Runs, ""))
+		}
+		lines = append(lines, line)
+	}
+	return markdown(lines)
+}
+
 // markdown lines the columns up for a terminal. The first line is the heading.
 func markdown(lines [][]string) string {
 	lines = slices.Insert(lines, 1, slices.Repeat([]string{"-"}, len(lines[0])))

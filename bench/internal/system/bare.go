@@ -64,7 +64,7 @@ func (l *Lab) newQueue(s Spec, lane int) queue {
 	case Mongo:
 		return &mongoQueue{events: l.bareCollection(s), from: documentID(lane, 0), end: documentID(lane+1, 0)}
 	case Redis:
-		return &redisQueue{db: l.redis, list: listName(s, lane)}
+		return &redisQueue{db: l.redis, list: listName(s, lane), labelled: s.Headers}
 	}
 	q := &postgresQueue{db: l.Postgres, schema: s.Name, lane: lane}
 	if s.Headers {

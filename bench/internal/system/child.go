@@ -8,10 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"runtime/pprof"
+	"slices"
 )
 
 // RelayVar holds the [Spec] when this program is started again as a relay.
 const RelayVar = "FERRY_BENCH_RELAY"
+
+// relayConns is the size of every relay's pool. It is what "ferry relay" takes.
+const relayConns = 10
 
 func (o *Outbox) startChild(context.Context) (Relay, error) {
 	self, err := os.Executable()
@@ -23,8 +27,18 @@ func (o *Outbox) startChild(context.Context) (Relay, error) {
 		return nil, err
 	}
 	cmd := exec.Command(self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), RelayVar+"="+string(spec)), os.Stderr
-	return launch(cmd)
+	cmd.Env, cmd.Stderr = slices.Concat(os.Environ(), o.lab.route.env(), []string{RelayVar + "=" + string(spec)}), os.Stderr
+	p, err := launch(cmd)
+	if err != nil {
+		return nil, err
+	}
+	o.children = append(o.children, p)
+	go func() {
+		if <-p.exited; !p.ended.Load() && o.Crashed != nil {
+			o.Crashed(fmt.Errorf("the relay has exited: %v", p.cmd.ProcessState))
+		}
+	}()
+	return p, nil
 }
 
 // RunRelay is the main function of a relay's process. It returns when ctx ends.
@@ -33,11 +47,7 @@ func RunRelay(ctx context.Context, encoded string) (err error) {
 	if err := json.Unmarshal([]byte(encoded), &spec); err != nil {
 		return fmt.Errorf("%s: %w", RelayVar, err)
 	}
-	var conns int32
-	if spec.Lanes > 0 {
-		conns = int32(spec.Lanes) + 2 // one for each lane, the lease and the poll
-	}
-	lab, err := NewLab(conns)
+	lab, err := newLab(ctx, relayConns, 0)
 	if err != nil {
 		return err
 	}

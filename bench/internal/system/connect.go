@@ -32,6 +32,9 @@ type connectWorker struct {
 	addr string
 	dir  string
 	jvm  []string
+
+	// lives are the processes that it has had, the present one last.
+	lives []*process
 }
 
 // connectWorker returns the lab's worker, installing and starting it if need be.
@@ -62,7 +65,7 @@ func (w *connectWorker) probeTopic() string { return w.name + "_probe" }
 
 func (w *connectWorker) writeProperties() error {
 	lines := []string{
-		"bootstrap.servers=" + strings.Join(w.lab.brokers, ","),
+		"bootstrap.servers=" + strings.Join(w.lab.route.brokers, ","),
 		"group.id=" + w.name,
 		"listeners=http://" + w.addr,
 		"exactly.once.source.support=enabled",
@@ -101,7 +104,9 @@ func (w *connectWorker) revive() error {
 	cmd := exec.Command(w.jvm[0], slices.Concat(w.jvm[1:], tuning,
 		[]string{"org.apache.kafka.connect.cli.ConnectDistributed", "worker.properties"})...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = w.dir, log, log
-	w.process, err = launch(cmd)
+	if w.process, err = launch(cmd); err == nil {
+		w.lives = append(w.lives, w.process)
+	}
 	return err
 }
 

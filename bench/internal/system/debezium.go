@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ferry-outbox/ferry-go/bench/internal/workload"
+	"github.com/ferry-outbox/ferry-go/ferry"
 )
 
 // The payload is text because the log stream would carry bytea in hexadecimal.
@@ -22,10 +23,14 @@ CREATE PUBLICATION %[1]s FOR TABLE %[1]s.outbox WITH (publish = 'insert')`
 
 func (o *Outbox) connectorConfig() map[string]string {
 	db := o.lab.Postgres.Config().ConnConfig
-	return map[string]string{
+	host, port := db.Host, fmt.Sprint(db.Port)
+	if wired := o.lab.route.postgresURL; wired != nil {
+		host, port = wired.Hostname(), wired.Port()
+	}
+	config := map[string]string{
 		"connector.class":   "io.debezium.connector.postgresql.PostgresConnector",
-		"database.hostname": db.Host,
-		"database.port":     fmt.Sprint(db.Port),
+		"database.hostname": host,
+		"database.port":     port,
 		"database.user":     db.User,
 		"database.password": db.Password,
 		"database.dbname":   db.Database,
@@ -54,10 +59,16 @@ func (o *Outbox) connectorConfig() map[string]string {
 		"slot.retry.delay.ms":          "500",
 		"slot.max.retries":             "60",
 	}
+	if o.Headers {
+		config["transforms.outbox.table.field.event.id"] = "event_id"
+		config["transforms.outbox.table.fields.additional.placement"] = "type:header:" + ferry.HeaderType +
+			",created_at:header:" + ferry.HeaderTime + ",content_type:header:" + ferry.HeaderContentType
+	}
+	return config
 }
 
-// createDebezium leaves a stopped connector with a committed offset. Once it is
-// resumed, it streams what was enqueued meanwhile.
+// createDebezium leaves a running connector with a committed offset. If that is
+// stopped and resumed, it streams what was enqueued meanwhile.
 func (o *Outbox) createDebezium(ctx context.Context) error {
 	if err := o.lab.requireSetting(ctx, "wal_level", "logical"); err != nil {
 		return err
@@ -70,19 +81,21 @@ func (o *Outbox) createDebezium(ctx context.Context) error {
 		return o.insertRouted(ctx, tx, o.Name, orders)
 	}
 	c := &connector{w, o}
-	o.start = c.start
+	o.start, o.Hold = c.start, c.Stop
 	o.onClose(c.dropSlot)
 	if err := o.Exec(ctx, debeziumTable); err != nil {
 		return err
+	}
+	if o.Headers {
+		if err := o.Exec(ctx, labelColumns); err != nil {
+			return err
+		}
 	}
 	if err := w.call(ctx, http.MethodPut, o.Name+"/config", o.connectorConfig()); err != nil {
 		return err
 	}
 	o.onClose(c.delete)
-	if err := c.probe(ctx); err != nil {
-		return err
-	}
-	return c.Stop(ctx)
+	return c.probe(ctx)
 }
 
 func (o *Outbox) insertRouted(ctx context.Context, tx pgx.Tx, topic string, orders []workload.Order) error {

@@ -15,8 +15,12 @@ func (o *Outbox) createDirect() {
 	waiting := make(chan kgo.Record, 1<<14)
 	o.Enqueue = func(ctx context.Context, orders []workload.Order) error {
 		for _, order := range orders {
+			record := kgo.Record{Key: []byte(order.Customer), Value: encode(order)}
+			if o.Headers {
+				record.Headers = newLabels().headers()
+			}
 			select {
-			case waiting <- kgo.Record{Key: []byte(order.Customer), Value: encode(order)}:
+			case waiting <- record:
 			case <-ctx.Done():
 				return ctx.Err()
 			}

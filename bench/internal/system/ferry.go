@@ -26,6 +26,7 @@ const (
 	LeasesTable = ferryOutbox + "_leases"
 )
 
+// A ferryStore holds the store itself, so a relay finds its optional methods.
 type ferryStore interface {
 	ferry.Store
 	NoTx() ferry.Appender

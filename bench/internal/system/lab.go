@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
@@ -16,6 +16,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
+	"github.com/ferry-outbox/ferry-go/bench/internal/proc"
 	"github.com/ferry-outbox/ferry-go/internal/testkit/servers"
 )
 
@@ -26,26 +27,44 @@ type Lab struct {
 	Postgres *pgxpool.Pool
 
 	brokers  []string
+	route    route
+	site     *servers.Site // of its own brokers, if it has any
 	conns    int32
 	mongo    *mongo.Client
 	redis    *redis.Client
 	worker   *connectWorker
 	versions map[string]string
+
+	// The servers' processes. These are nil in a relay, which measures nothing.
+	brokerPIDs []int
+	storePIDs  map[Store][]int
 }
 
-// NewLab returns a lab with a pool of conns PostgreSQL connections, or of the
-// driver's default number for zero.
-func NewLab(conns int32) (*Lab, error) {
-	brokers, err := variable(servers.BrokersVar)
+// NewLab returns a lab with a pool of conns PostgreSQL connections.
+func NewLab(ctx context.Context, conns int32, s Setting) (*Lab, error) {
+	l, err := newLab(ctx, conns, s.Brokers)
 	if err != nil {
 		return nil, err
 	}
-	l := &Lab{brokers: strings.Split(brokers, ","), conns: conns, versions: map[string]string{}}
+	l.brokerPIDs, l.storePIDs = proc.Listeners(l.brokers...), map[Store][]int{}
+	if s.Wired {
+		if err := l.layWires(ctx, s.Delay); err != nil {
+			return nil, errors.Join(err, l.Close(ctx))
+		}
+	}
+	return l, nil
+}
+
+func newLab(ctx context.Context, conns int32, privateBrokers int) (*Lab, error) {
+	l := &Lab{conns: conns, versions: map[string]string{}}
+	if err := l.findBrokers(ctx, privateBrokers); err != nil {
+		return nil, errors.Join(err, l.Close(ctx))
+	}
 	client, err := l.Client()
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, l.Close(ctx))
 	}
-	l.Admin = kadm.NewClient(client)
+	l.Admin, l.route.brokers = kadm.NewClient(client), l.brokers
 	return l, nil
 }
 
@@ -68,9 +87,7 @@ func (l *Lab) connect(ctx context.Context, store Store) error {
 		if err != nil {
 			return err
 		}
-		if l.conns > 0 {
-			cfg.MaxConns = l.conns
-		}
+		cfg.MaxConns = l.conns
 		l.Postgres, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), cfg)
 		return err
 	case store == Mongo && l.mongo == nil:
@@ -86,6 +103,26 @@ func (l *Lab) connect(ctx context.Context, store Store) error {
 	return nil
 }
 
+func (l *Lab) postgresAddr() string {
+	db := l.Postgres.Config().ConnConfig
+	return net.JoinHostPort(db.Host, fmt.Sprint(db.Port))
+}
+
+// findStore notes the processes of a store that the lab has connected to.
+func (l *Lab) findStore(store Store) {
+	if _, found := l.storePIDs[store]; found {
+		return
+	}
+	switch store {
+	case Mongo:
+		l.storePIDs[store] = proc.Listeners(options.Client().ApplyURI(os.Getenv(servers.MongoVar)).Hosts...)
+	case Redis:
+		l.storePIDs[store] = proc.Listeners(l.redis.Options().Addr)
+	default:
+		l.storePIDs[store] = proc.Listeners(l.postgresAddr())
+	}
+}
+
 // Versions names the servers that the lab has used.
 func (l *Lab) Versions() []string {
 	var all []string
@@ -95,7 +132,7 @@ func (l *Lab) Versions() []string {
 	return all
 }
 
-// Close ends Kafka Connect, if it was started, and the connections.
+// Close ends the connections, and the servers that the lab has started.
 func (l *Lab) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Patience)
 	defer cancel()
@@ -112,6 +149,12 @@ func (l *Lab) Close(ctx context.Context) error {
 	if l.redis != nil {
 		errs = append(errs, l.redis.Close())
 	}
-	l.Admin.Close()
+	if l.Admin != nil {
+		l.Admin.Close()
+	}
+	l.route.close()
+	if l.site != nil {
+		errs = append(errs, l.site.Remove(ctx))
+	}
 	return errors.Join(errs...)
 }

@@ -18,6 +18,7 @@ func (o *Outbox) createSpace(ctx context.Context) error {
 	if err := l.connect(ctx, o.Store); err != nil {
 		return err
 	}
+	l.findStore(o.Store)
 	switch o.Store {
 	case Mongo:
 		o.onClose(l.mongo.Database(o.Name).Drop)
@@ -69,7 +70,12 @@ func (o *Outbox) Settle(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err = o.lab.Postgres.Exec(ctx, `CHECKPOINT`)
+	return o.lab.Checkpoint(ctx)
+}
+
+// Checkpoint has PostgreSQL write out what earlier work has left in its memory.
+func (l *Lab) Checkpoint(ctx context.Context) error {
+	_, err := l.Postgres.Exec(ctx, `CHECKPOINT`)
 	return err
 }
 

@@ -59,7 +59,8 @@ type Spec struct {
 	// wrote: a column for each field, and the encoder.
 	NoNotify, Typed bool
 
-	// Headers makes the bare loop on PostgreSQL store and send Ferry's headers.
+	// Headers makes Debezium, a direct produce, or the bare loop on PostgreSQL
+	// or Redis, store and send the headers that Ferry does.
 	Headers bool
 
 	// Profile, if set, starts the paths of the relay's CPU and allocation profiles.
@@ -83,7 +84,15 @@ type Outbox struct {
 	// Owners returns the relay of each lane, if the kind is Ferry.
 	Owners func(ctx context.Context) ([]string, error)
 
+	// Hold keeps events in the outbox until [Outbox.Start]. Without it, a system
+	// may carry them from the moment it is created.
+	Hold func(ctx context.Context) error
+
+	// Crashed, if set, is called when a relay's process ends unasked.
+	Crashed func(error)
+
 	lab      *Lab
+	children []*process
 	start    func(ctx context.Context) (Relay, error)
 	cleanups []func(ctx context.Context) error
 }
@@ -103,7 +112,7 @@ type Relay interface {
 // Create makes an outbox. The caller closes it.
 func (l *Lab) Create(ctx context.Context, spec Spec) (*Outbox, error) {
 	spec.Name = uniqueName()
-	o := &Outbox{Spec: spec, lab: l}
+	o := &Outbox{Spec: spec, lab: l, Hold: func(context.Context) error { return nil }}
 	o.start = o.startChild
 	if err := o.create(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("set up %s: %w", spec.Kind, o.Explain(err)), o.Close(ctx))
