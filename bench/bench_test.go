@@ -58,7 +58,7 @@ func TestThePageGetsOneTableOfWhatWasRunAndNoTargets(t *testing.T) {
 	groups, path := merge(catalog()), filepath.Join(t.TempDir(), "page.md")
 	const begin, end = "head\n<!-- results: written by make bench -->\n", "<!-- end of results -->\ntail\n"
 	found := results{
-		findArm(groups, postgresGroup, "Ferry"):        {{drainRate: 900}, {drainRate: 1000}, {drainRate: 1100}},
+		findArm(groups, postgresGroup, "Ferry"):        {{drainRate: 900, peakMemory: 70}, {drainRate: 1000, peakMemory: 70}, {drainRate: 1100, peakMemory: 70}},
 		findArm(groups, postgresGroup, "Debezium"):     nil,
 		findArm(groups, postgresGroup, "8 bare loops"): {{drainRate: 2000}},
 		findArm(groups, killsGroup, "Watermill"):       {{repeats: 7}},
@@ -80,6 +80,8 @@ func TestThePageGetsOneTableOfWhatWasRunAndNoTargets(t *testing.T) {
 | PostgreSQL (events/s) | 1,000 ±10% | | failed | | 8 bare loops: 2,000 |
 | **What happens when a relay dies?** | | | | | |
 | repeats after 20 kills (Debezium: 5), batch 1,000, lease 2 s (events) | | | | 7 | |
+| **What does a relay use?** | | | | | |
+| memory, backlog of 200,000 (MB) | 70 ±0% | | | | |
 
 - about
 
@@ -147,7 +149,7 @@ func TestTargetsChoosesTheHeadlineScenarios(t *testing.T) {
 	for _, s := range opts.scenarios {
 		names = append(names, s.name)
 	}
-	if want := "drain backlog redis latency quiet writers delay"; err != nil || strings.Join(names, " ") != want {
+	if want := "drain backlog redis latency quiet writers delay fleet"; err != nil || strings.Join(names, " ") != want {
 		t.Errorf("got %q and %v, want %s", names, err, want)
 	}
 }

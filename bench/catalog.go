@@ -29,6 +29,7 @@ const (
 	delayGroup      = "Commit to consumer, with 2 ms added to each round trip"
 	brokersGroup    = "Commit to consumer, with three brokers"
 	writersGroup    = "Business transactions with one enqueue"
+	fleetGroup      = "200 idle outboxes in one process"
 	operationsGroup = "Idling and takeover"
 	libraryGroup    = "Generated code and folds"
 	killsGroup      = "Repeats after 20 kills in mid-drain, or 5 of Debezium"
@@ -71,7 +72,7 @@ func catalog() []scenario {
 		[]scenario{
 			latencyIn("delay", delayGroup, "2 ms away", system.Setting{Wired: true, Delay: 2 * time.Millisecond}),
 			latencyIn("brokers", brokersGroup, "three brokers", system.Setting{Brokers: 3}),
-			idling(), takeovers(), encoding(), recovery(), repeatsUnderKills(),
+			fleet(), idling(), takeovers(), encoding(), recovery(), repeatsUnderKills(),
 		},
 	)
 }
@@ -220,6 +221,22 @@ func enqueues() []scenario {
 			compare("64 writers, typed table", commitRate, newArm("Ferry, typed, 64 writers", typed, many), noTarget, manyHand),
 		}},
 	}
+}
+
+func fleet() scenario {
+	const what = "200 idle outboxes: "
+	a := once(newArm("fleet", with(ferryDefault, func(s *system.Spec) { s.Tenants = 200 }), idleFleet))
+	return scenario{name: "fleet", group: fleetGroup, setting: system.Setting{Wired: true}, headline: true, checks: []check{
+		compare(what+"to PostgreSQL", postgresConnections, a, report.AtMost(15)),
+		compare(what+"to Kafka", kafkaConnections, a, report.AtMost(10)),
+		compare(what+"to PostgreSQL", postgresRoundTrips, a, report.Below(100)),
+		compare(what+"to Kafka", kafkaRoundTrips, a, noTarget),
+		compare(what+"peak memory", peakMemory, a, report.Below(150)),
+		compare(what+"the process's CPU", idleCPU, a, noTarget),
+		compare(what+"the database's CPU", idleDatabaseCPU, a, noTarget),
+		compare("just after an event each: to Kafka", wokenConnections, a, noTarget),
+		compare("just after an event each: peak memory", wokenMemory, a, noTarget),
+	}}
 }
 
 func idling() scenario {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ferry-outbox/ferry-go/bench/internal/proc"
 	"github.com/ferry-outbox/ferry-go/bench/internal/system"
 )
 
@@ -46,11 +45,10 @@ func (t *trial) timeDrain(ctx context.Context, relay system.Relay, spent func(fi
 	found := figures{}
 	spent(found)
 	if t.Kind != system.Debezium { // whose process outlives the trial
-		memory, err := proc.PeakMemory(relay.PID())
-		if err != nil {
+		var err error
+		if found[peakMemory], err = megabytes(relay); err != nil {
 			return nil, err
 		}
-		found[peakMemory] = float64(memory) / 1e6
 	}
 	c, err := t.consume(ctx, events, keys)
 	if err != nil {

@@ -58,8 +58,8 @@ func parseOptions(args []string) (options, error) {
 	choiceFlag(flags, "scenarios", &opts.scenarios, scenario.names)
 	choiceFlag(flags, "systems", &opts.systems, func(k system.Kind) []string { return []string{string(k)} })
 	flags.IntVar(&opts.runs, "runs", defaultRuns, "how often to measure each figure")
-	flags.Float64Var(&opts.scale, "scale", 1, "multiplies the numbers of events and kills")
-	flags.StringVar(&opts.profiles, "profile", "", "write CPU and allocation profiles of Ferry's relays to this `directory`")
+	flags.Float64Var(&opts.scale, "scale", 1, "multiplies the numbers of events, kills and outboxes")
+	flags.StringVar(&opts.profiles, "profile", "", "write CPU and allocation profiles of Ferry's relays and the bare loops to this `directory`")
 	flags.StringVar(&opts.page, "page", "", "rewrite the results in this Markdown `file`, and draw a chart beside it;\na full run defaults to "+defaultPage)
 	if err := flags.Parse(args); err != nil {
 		return opts, err

@@ -85,6 +85,16 @@ var questions = []struct {
 		alone("CPU when idle", operationsGroup, idleCPU, "idle"),
 		alone("writes when idle, other than leases", operationsGroup, idleWrites, "idle"),
 	}},
+	{"What do 200 idle outboxes in one process use?", []pageRow{
+		alone("to PostgreSQL", fleetGroup, postgresConnections, "fleet"),
+		alone("to PostgreSQL", fleetGroup, postgresRoundTrips, "fleet"),
+		alone("to Kafka", fleetGroup, kafkaConnections, "fleet"),
+		alone("to Kafka, just after an event each", fleetGroup, wokenConnections, "fleet"),
+		alone("memory", fleetGroup, peakMemory, "fleet"),
+		alone("memory, just after an event each", fleetGroup, wokenMemory, "fleet"),
+		alone("the process's CPU", fleetGroup, idleCPU, "fleet"),
+		alone("the database's CPU", fleetGroup, idleDatabaseCPU, "fleet"),
+	}},
 	{"How fast are generated code and folds?", []pageRow{
 		alone("encoding an event", libraryGroup, callTime, "generated encoder", "json.Marshal"),
 		alone("decoding an event", libraryGroup, callTime, "generated decoder", "json.Unmarshal"),

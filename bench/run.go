@@ -188,6 +188,9 @@ func (r *runner) newTrial(ctx context.Context, a *arm, label string) (*trial, er
 		return &trial{}, nil
 	}
 	spec := a.spec
+	if spec.Tenants > 0 {
+		spec.Tenants = min(scaled(spec.Tenants, r.scale), keys) // a key stays in one outbox
+	}
 	if r.profiles != "" && label != warmUpLabel && (spec.Kind == system.Ferry || spec.Kind == system.Bare) {
 		spec.Profile = filepath.Join(r.profiles, nonWord.ReplaceAllString(strings.ToLower(a.name+" "+label), "-"))
 	}

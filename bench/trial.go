@@ -49,7 +49,9 @@ func (t *trial) run(ctx context.Context, p procedure) (found figures, err error)
 	return found, err
 }
 
-func (t *trial) scaled(n int) int { return max(1, int(float64(n)*t.scale)) }
+func (t *trial) scaled(n int) int { return scaled(n, t.scale) }
+
+func scaled(n int, scale float64) int { return max(1, int(float64(n)*scale)) }
 
 // shared has writers goroutines call write for the events numbered from first
 // to below end. Each key has one writer, which takes its events in order.
@@ -98,16 +100,18 @@ func (t *trial) startRelays(ctx context.Context, count int) (relays []system.Rel
 			return nil, err
 		}
 	}
-	if t.Kind == system.Ferry {
-		err = t.awaitOwners(ctx, count)
+	for _, owners := range t.Owners {
+		if err := awaitOwners(ctx, owners, count); err != nil {
+			return nil, err
+		}
 	}
-	return relays, err
+	return relays, nil
 }
 
-// awaitOwners waits until all of Ferry's lanes are shared among that many relays.
-func (t *trial) awaitOwners(ctx context.Context, relays int) error {
+// awaitOwners waits until all of an outbox's lanes are shared among that many relays.
+func awaitOwners(ctx context.Context, read func(context.Context) ([]string, error), relays int) error {
 	return system.Await(ctx, "the relays to share out the lanes", 50*time.Millisecond, func() (bool, error) {
-		owners, err := t.Owners(ctx)
+		owners, err := read(ctx)
 		lanes := map[string]int{}
 		for _, owner := range owners {
 			lanes[owner]++

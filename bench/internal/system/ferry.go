@@ -60,7 +60,7 @@ func (l *Lab) openFerry(ctx context.Context, s Spec) (ferryStore, error) {
 	return postgres.Open(ctx, l.Postgres, ferryOutbox, s.postgresConfig())
 }
 
-func (o *Outbox) createFerry(ctx context.Context) error {
+func (o *Outbox) createFerry(ctx context.Context, topic string) error {
 	if err := o.lab.migrateFerry(ctx, o.Spec); err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (o *Outbox) createFerry(ctx context.Context) error {
 	if o.Typed {
 		encoding, route = workload.OrderCodec(), workload.OrderRoute()
 	}
-	route.Topic = o.Name
+	route.Topic = topic
 	events := ferry.New(store, encoding, route)
 	if pg, ok := store.(*postgres.Store); ok {
 		o.Insert = func(ctx context.Context, tx pgx.Tx, orders []workload.Order) error {
@@ -83,21 +83,17 @@ func (o *Outbox) createFerry(ctx context.Context) error {
 			return events.Enqueue(ctx, store.NoTx(), orders...)
 		}
 	}
-	o.Owners = func(ctx context.Context) (owners []string, err error) {
+	o.Owners = append(o.Owners, func(ctx context.Context) (owners []string, err error) {
 		status, err := ferry.ReadStatus(ctx, store)
 		for _, lane := range status.Lanes {
 			owners = append(owners, lane.Owner)
 		}
 		return owners, err
-	}
+	})
 	return nil
 }
 
 func (l *Lab) runFerry(ctx context.Context, s Spec) error {
-	store, err := l.openFerry(context.WithoutCancel(ctx), s)
-	if err != nil {
-		return err
-	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	cfg := kafka.Config{Logger: log}
 	if !s.Idempotent {
@@ -108,7 +104,15 @@ func (l *Lab) runFerry(ctx context.Context, s Spec) error {
 		return err
 	}
 	defer pub.Close()
-	relay, err := ferry.NewRelay(store, pub, ferry.RelayConfig{BatchSize: s.Batch, Lease: s.Lease, Logger: log})
+	relayCfg := ferry.RelayConfig{BatchSize: s.Batch, Lease: s.Lease, Logger: log}
+	if s.Tenants > 0 {
+		return l.runFleet(ctx, s, pub, relayCfg)
+	}
+	store, err := l.openFerry(context.WithoutCancel(ctx), s)
+	if err != nil {
+		return err
+	}
+	relay, err := ferry.NewRelay(store, pub, relayCfg)
 	if err != nil {
 		return err
 	}

@@ -33,8 +33,12 @@ func (o *Outbox) createSpace(ctx context.Context) error {
 	o.Enqueue = func(ctx context.Context, orders []workload.Order) error {
 		return pgx.BeginFunc(ctx, l.Postgres, func(tx pgx.Tx) error { return o.Insert(ctx, tx, orders) })
 	}
-	o.onClose(func(ctx context.Context) error { return o.Exec(ctx, `DROP SCHEMA IF EXISTS %[1]s CASCADE`) })
+	o.onClose(o.dropSchema)
 	return o.Exec(ctx, `CREATE SCHEMA %[1]s`)
+}
+
+func (o *Outbox) dropSchema(ctx context.Context) error {
+	return o.Exec(ctx, `DROP SCHEMA IF EXISTS %[1]s CASCADE`)
 }
 
 // Exec runs statements in which %[1]s stands for the outbox's schema.

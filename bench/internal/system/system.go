@@ -52,6 +52,9 @@ type Spec struct {
 	Lanes, Batch int
 	Lease        time.Duration
 
+	// Tenants, if set, makes Ferry a fleet of that many outboxes in PostgreSQL.
+	Tenants int
+
 	// Idempotent turns Kafka transactions off, for Ferry and a direct produce.
 	Idempotent bool
 
@@ -81,8 +84,9 @@ type Outbox struct {
 	// Insert adds orders to the caller's transaction, if the store is PostgreSQL.
 	Insert func(ctx context.Context, tx pgx.Tx, orders []workload.Order) error
 
-	// Owners returns the relay of each lane, if the kind is Ferry.
-	Owners func(ctx context.Context) ([]string, error)
+	// Owners has a function for each of Ferry's outboxes, which returns the
+	// relay of each of its lanes.
+	Owners []func(ctx context.Context) ([]string, error)
 
 	// Hold keeps events in the outbox until [Outbox.Start]. Without it, a system
 	// may carry them from the moment it is created.
@@ -136,7 +140,10 @@ func (o *Outbox) create(ctx context.Context) error {
 	}
 	switch o.Kind {
 	case Ferry:
-		return o.createFerry(ctx)
+		if o.Tenants > 0 {
+			return o.createFleet(ctx)
+		}
+		return o.createFerry(ctx, o.Name)
 	case Bare:
 		return o.createBare(ctx)
 	case Watermill:
