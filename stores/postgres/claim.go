@@ -73,12 +73,11 @@ func (s *Store) decodeClaimed(c ferry.Claim, held int, batch []byte) (ferry.Clai
 // call runs a procedure and returns its results. A procedure may commit only if
 // it is the sole statement of its transaction.
 func (s *Store) call(ctx context.Context, sql string, args ...any) ([][]byte, error) {
-	select {
-	case s.calls <- struct{}{}:
-		defer func() { <-s.calls }()
-	case <-ctx.Done():
-		return nil, fmt.Errorf("wait for a connection: %w", ctx.Err())
+	done, err := s.beginCall(ctx)
+	if err != nil {
+		return nil, err
 	}
+	defer done()
 	r, err := s.write(ctx, statement{s.names.Query(sql), args})
 	return r.row, err
 }

@@ -50,7 +50,7 @@ func (s *Store) checkUp(ctx context.Context, lease time.Duration) error {
 	if err := s.inspectIfDue(ctx); isMoved(err) {
 		return err
 	}
-	if s.inspected.fault() != nil || !s.floorChecks.due(floorCheckInterval) {
+	if s.inspected.fault() != nil || !s.floorChecks.due(s.share.pace(floorCheckInterval)) {
 		return nil
 	}
 	p, err := readPositions(ctx, s.q)

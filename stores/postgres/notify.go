@@ -3,10 +3,11 @@ package postgres
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
@@ -28,7 +29,7 @@ func (s *Store) channel() string { return "ferry_" + s.meta.ID }
 // notify tells other processes of new events. It runs outside the writer's
 // transaction, since PostgreSQL commits the transactions that notify one by one.
 func (s *Store) notify(ctx context.Context, appends int64) (pause time.Duration) {
-	_ = s.q.Notify(ctx, s.channel()) // if it fails, relays find the events by polling
+	_ = s.queries(s.noTx()).Notify(ctx, s.channel()) // if it fails, relays find the events by polling
 	if appends >= busyAppends {
 		return busyPause
 	}
@@ -36,21 +37,31 @@ func (s *Store) notify(ctx context.Context, appends int64) (pause time.Duration)
 }
 
 // Watch implements [ferry.Waker]. It hears this Store's appends directly, and
-// others' through LISTEN, on a connection that it takes out of the pool for good.
-// Behind a pooler it does not listen: LISTEN would stay on a server connection,
-// and fill the buffers of whichever clients use that next.
+// others' through LISTEN, on a connection that is taken out of the pool for good
+// and serves all the pool's Stores. Behind a pooler it does not listen: LISTEN
+// would stay on a server connection, and fill the buffers of whichever clients use
+// that next.
 func (s *Store) Watch(ctx context.Context, wake func()) error {
-	if s.signal.Notify == nil || s.pooled {
-		return s.signal.Watch(ctx, wake)
+	stir := func() {
+		s.share.used.mark()
+		wake()
 	}
-	return s.signal.WatchWith(ctx, wake, func(ctx context.Context, wake func()) error {
-		return s.wrapError("listen to", s.listen(ctx, wake))
+	if s.signal.Notify == nil || s.pooled {
+		return s.signal.Watch(ctx, stir)
+	}
+	return s.signal.WatchWith(ctx, stir, func(ctx context.Context, wake func()) error {
+		return s.wrapError("listen to", s.share.listener.Listen(ctx, s.channel(), wake))
 	})
 }
 
-func (s *Store) listen(ctx context.Context, wake func()) error {
-	reset := s.poolResets.last.Load()
-	borrowed, err := s.pool.Acquire(ctx)
+type listener struct {
+	pool   *pgxpool.Pool
+	resets *schedule
+}
+
+func (l listener) listen(ctx context.Context, channels []string, ready func(), heard func(string)) error {
+	reset := l.resets.last.Load()
+	borrowed, err := l.pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
@@ -61,22 +72,27 @@ func (s *Store) listen(ctx context.Context, wake func()) error {
 		_ = conn.Close(ctx)
 	}()
 
-	_, err = conn.Exec(ctx, "LISTEN "+schema.Quote(s.channel()))
-	for err == nil {
-		wake() // the first time, for events from before the LISTEN
-		err = s.awaitNotification(ctx, conn, reset)
+	commands := make([]string, len(channels))
+	for i, channel := range channels {
+		commands[i] = "LISTEN " + schema.Quote(channel)
 	}
-	return err
-}
-
-// awaitNotification fails soon after the pool has left a read-only server, where
-// this connection would hear nothing more.
-func (s *Store) awaitNotification(ctx context.Context, conn *pgx.Conn, reset *time.Time) error {
-	for s.poolResets.last.Load() == reset {
+	if _, err := conn.Exec(ctx, strings.Join(commands, "; ")); err != nil {
+		return err
+	}
+	ready()
+	// After the pool has left a read-only server, this connection would hear nothing more.
+	for l.resets.last.Load() == reset {
 		wait, cancel := context.WithTimeout(ctx, time.Second)
-		_, err := conn.WaitForNotification(wait)
+		n, err := conn.WaitForNotification(wait)
 		cancel()
-		if ctx.Err() != nil || !pgconn.Timeout(err) {
+		switch {
+		case n != nil:
+			heard(n.Channel)
+		case err == nil: // the pool's own OnNotification has taken it
+			for _, channel := range channels {
+				heard(channel)
+			}
+		case ctx.Err() != nil || !pgconn.Timeout(err):
 			return err
 		}
 	}

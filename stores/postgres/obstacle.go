@@ -126,7 +126,7 @@ func (l *lastInspection) fault() error {
 
 // inspectIfDue is inspect, unless that has just found nothing.
 func (s *Store) inspectIfDue(ctx context.Context) error {
-	if last := s.inspected.Load(); last != nil && last.fault == nil && time.Since(last.at) < inspectionLasts {
+	if last := s.inspected.Load(); last != nil && last.fault == nil && time.Since(last.at) < s.share.pace(inspectionLasts) {
 		return nil
 	}
 	return s.inspect(ctx)

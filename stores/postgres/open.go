@@ -35,6 +35,8 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 	if err != nil {
 		return nil, err
 	}
+	share := newShare(sharePool(db))
+	d.q, d.poolResets = d.queries(sharedDB{share, d.noTx()}), &share.resets
 	q, names := d.q, d.names
 	stored, err := d.readOutbox(ctx, q, cfg.Lanes)
 	if err != nil {
@@ -51,8 +53,7 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 		return nil, err
 	}
 
-	s := &Store{database: d, meta: ferry.Meta{Name: name, ID: stored.ID, Lanes: int(stored.Lanes)}}
-	s.calls = make(chan struct{}, max(1, db.Stat().MaxConns()-1))
+	s := &Store{database: d, share: share, meta: ferry.Meta{Name: name, ID: stored.ID, Lanes: int(stored.Lanes)}}
 	s.typed.columns = slices.DeleteFunc(columns, func(c string) bool { return strings.HasPrefix(c, "ferry_") })
 	if !cfg.NoNotify {
 		s.signal.Notify = s.notify

@@ -47,7 +47,7 @@ type stalledPolls struct {
 func (s *Store) readyLanes(ctx context.Context) (lanes []int32, err error) {
 	last, activity := s.polls.last.Load(), ""
 	// At revision 0, a redrive does not show as activity.
-	if s.inspected.Load().revision >= 1 && (last != nil || s.polls.checks.due(stallCheckInterval)) {
+	if s.inspected.Load().revision >= 1 && (last != nil || s.polls.checks.due(s.share.pace(stallCheckInterval))) {
 		if activity, err = s.q.Activity(ctx, stalledLag, int32(s.meta.Lanes)); err != nil {
 			return nil, err
 		}

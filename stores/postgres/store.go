@@ -25,9 +25,7 @@ type Store struct {
 	typed  typedInserts
 	signal wake.Signal // its Notify is nil with Config.NoNotify
 
-	// calls has room for one less than the pool. However slow the claims' commits
-	// are, that leaves a connection for the lease.
-	calls chan struct{}
+	share *share
 
 	inspected lastInspection
 	polls     stalledPolls
@@ -43,6 +41,7 @@ func (s *Store) Meta() ferry.Meta { return s.meta }
 // Lease implements [ferry.Store]. It fails once the outbox's format or id is no
 // longer the one that was opened, or its sequence is behind its events.
 func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
+	s.share.noteLease(s.meta.ID)
 	live, err := s.lease(ctx, l)
 	if err == nil && l.Relay != "" && l.TTL > 0 {
 		err = s.checkUp(ctx, l.TTL)
@@ -103,6 +102,9 @@ func (s *Store) Ready(ctx context.Context) ([]int, error) {
 	lanes, err := s.readyLanes(ctx)
 	if err != nil {
 		return nil, s.wrapError("poll", err)
+	}
+	if len(lanes) > 0 {
+		s.share.used.mark()
 	}
 	var ready []int
 	for _, lane := range lanes {

@@ -1,0 +1,137 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
+	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
+)
+
+// lockRetry paces a statement that has met a lock.
+var lockRetry = backoff.Policy{Min: 20 * time.Millisecond, Max: time.Second}
+
+// sharedDB runs a Store's queries: in rounds while its pool is crowded, and
+// otherwise directly.
+type sharedDB struct {
+	*share
+	direct query.DBTX
+}
+
+func (d sharedDB) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	if !d.isCrowded() {
+		return d.direct.Exec(ctx, sql, args...)
+	}
+	a := d.ask(request{ctx: ctx, sql: sql, writes: true}, args)
+	if a.err != nil {
+		return pgconn.CommandTag{}, a.err
+	}
+	return a.CommandTag, nil
+}
+
+func (d sharedDB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	if !d.isCrowded() {
+		return d.direct.Query(ctx, sql, args...)
+	}
+	a := d.ask(request{ctx: ctx, sql: sql}, args)
+	return &answerRows{result: a.Result}, a.err
+}
+
+func (d sharedDB) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	if !d.isCrowded() {
+		return d.direct.QueryRow(ctx, sql, args...)
+	}
+	return d.ask(request{ctx: ctx, sql: sql}, args)
+}
+
+// ask waits for a lock between rounds, where that holds no connection.
+func (s *share) ask(q request, args []any) answer {
+	var params pgx.ExtendedQueryBuilder
+	if err := withTypes(func(m *pgtype.Map) error { return params.Build(m, nil, args) }); err != nil {
+		return answer{err: err}
+	}
+	q.params = params.ParamValues
+	if _, slow := s.slow.Load(q.sql); slow {
+		return s.askAlone(q)
+	}
+	for failures := 1; ; failures++ {
+		queue := &s.idle
+		if s.used.within(busyLasts) && !s.locked.within(lockedLasts) {
+			queue = &s.busy
+		}
+		a := queue.ask(q)
+		switch sqlState(a.err) {
+		case cancelled:
+			s.slow.Store(q.sql, true)
+			return s.askAlone(q)
+		case lockTimeout:
+			if s.locked.mark(); !backoff.Sleep(q.ctx, lockRetry.Delay(failures)) {
+				return answer{err: fmt.Errorf("another transaction has locked one of its tables: %w", q.ctx.Err())}
+			}
+		default:
+			return a
+		}
+	}
+}
+
+func (s *share) askAlone(q request) answer {
+	done, err := s.awaitTurn(q.ctx)
+	if err != nil {
+		return answer{err: err}
+	}
+	defer done()
+	start := time.Now()
+	q.answer = make(chan answer, 1)
+	if send(q.ctx, s.idle.pool, []*request{&q}, readCommitted); time.Since(start) < quickEnough {
+		s.slow.Delete(q.sql)
+	}
+	return <-q.answer
+}
+
+// typeMaps are not safe for concurrent use, and a connection's is not at hand.
+var typeMaps = sync.Pool{New: func() any { return pgtype.NewMap() }}
+
+func withTypes(use func(*pgtype.Map) error) error {
+	m := typeMaps.Get().(*pgtype.Map)
+	defer typeMaps.Put(m)
+	return use(m)
+}
+
+// Scan reads the first row.
+func (a answer) Scan(dest ...any) error {
+	if a.err != nil {
+		return a.err
+	}
+	rows := answerRows{result: a.Result}
+	if !rows.Next() {
+		return pgx.ErrNoRows
+	}
+	return rows.Scan(dest...)
+}
+
+// answerRows has those methods of [pgx.Rows] that sqlc's code calls.
+type answerRows struct {
+	pgx.Rows
+	result *pgconn.Result
+	read   int
+}
+
+func (r *answerRows) Close()     {}
+func (r *answerRows) Err() error { return nil }
+
+func (r *answerRows) Next() bool {
+	r.read++
+	return r.read <= len(r.result.Rows)
+}
+
+func (r *answerRows) Scan(dest ...any) error {
+	return withTypes(func(m *pgtype.Map) error {
+		return pgx.ScanRow(m, r.result.FieldDescriptions, r.result.Rows[r.read-1], dest...)
+	})
+}
