@@ -35,7 +35,7 @@ func (s *Store) Watch(ctx context.Context, wake func()) error {
 // is busy.
 func (s *Store) listen(ctx context.Context, wake func()) error {
 	for {
-		if err := s.wakeOnChanges(ctx, wake); ctx.Err() != nil || !errors.Is(err, errBusy) {
+		if err := s.wakeOnStream(ctx, wake); ctx.Err() != nil || !errors.Is(err, errBusy) {
 			return wrapError("watch", s.meta.Name, err)
 		}
 		s.wakeOnTimer(ctx, wake)
@@ -51,29 +51,36 @@ func (s *Store) wakeOnChanges(ctx context.Context, wake func()) error {
 	if err != nil {
 		return err
 	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
-		defer cancel()
-		_ = stream.Close(ctx) // the server drops an idle cursor by itself
-	}()
+	defer closeStream(ctx, stream)
 	wake()
 
 	for changes, since := 0, time.Now(); changes < busyEvents && s.largeBatches.Load() == largeBatches; {
 		if time.Since(since) > time.Second {
 			changes, since = 0, time.Now()
 		}
-		switch {
-		case stream.TryNext(ctx): // the server waits up to a second for a change
+		if stream.TryNext(ctx) { // the server waits up to a second for a change
 			if changes++; stream.RemainingBatchLength() == 0 {
 				wake()
 			}
-		case stream.Err() != nil:
-			return stream.Err()
-		case stream.ID() == 0:
-			return errors.New("the change stream has ended")
+		} else if err := streamEnd(stream); err != nil {
+			return err
 		}
 	}
 	return errBusy
+}
+
+// streamEnd returns why a stream will bring no more changes, or nil.
+func streamEnd(stream *driver.ChangeStream) error {
+	if stream.Err() == nil && stream.ID() == 0 {
+		return errors.New("the change stream has ended")
+	}
+	return stream.Err()
+}
+
+func closeStream(ctx context.Context, stream *driver.ChangeStream) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
+	defer cancel()
+	_ = stream.Close(ctx) // the server drops an idle cursor by itself
 }
 
 // openChangeStream opens a stream of appends and redrives.

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -93,9 +92,6 @@ func (s *share) askAlone(q request) answer {
 	}
 	return <-q.answer
 }
-
-// typeMaps are not safe for concurrent use, and a connection's is not at hand.
-var typeMaps = sync.Pool{New: func() any { return pgtype.NewMap() }}
 
 func withTypes(use func(*pgtype.Map) error) error {
 	m := typeMaps.Get().(*pgtype.Map)

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	driver "github.com/redis/go-redis/v9"
+
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/wake"
 )
 
 const (
@@ -31,41 +34,72 @@ func (s *Store) notify(ctx context.Context, _ int64) (pause time.Duration) {
 
 // Watch implements [ferry.Waker]. It hears this Store's appends directly, and
 // those of other processes through a sharded Pub/Sub channel, if the user has
-// the right to it.
+// the right to it. A client's Stores share one subscription to each server.
 func (s *Store) Watch(ctx context.Context, wake func()) error {
 	return s.signal.WatchWith(ctx, wake, func(ctx context.Context, wake func()) error {
-		err := s.listen(ctx, wake)
-		if driver.IsPermissionError(err) {
-			<-ctx.Done() // go on with this Store's own wake-ups; Diagnose reports it
+		master, err := s.master(ctx)
+		if err == nil {
+			err = hubOf(master).Listen(ctx, s.channel(), wake)
 		}
 		return wrapError("watch", s.meta.Name, err)
 	})
 }
 
-// listen calls wake for each message, and once on subscribing, for events from
-// before that.
-func (s *Store) listen(ctx context.Context, wake func()) error {
-	sub := s.db.SSubscribe(ctx, s.channel())
+var sharedHubs storekit.Shared[*driver.Client, wake.Hub[string]]
+
+func hubOf(db driver.UniversalClient) *wake.Hub[string] {
+	create := func() *wake.Hub[string] { return &wake.Hub[string]{Connect: subscriber{db}.listen} }
+	if client, ok := db.(*driver.Client); ok {
+		return sharedHubs.Get(client, create)
+	}
+	return create() // it may lead to several servers
+}
+
+type subscriber struct{ db driver.UniversalClient }
+
+// listen subscribes to each channel by itself, since they may be in different
+// slots, and the user may lack the right to some. Diagnose reports that.
+func (s subscriber) listen(ctx context.Context, channels []string, ready func(), heard func(string)) error {
+	sub := s.db.SSubscribe(ctx)
 	defer sub.Close()
 	stop := context.AfterFunc(ctx, func() { _ = sub.Close() }) // Receive does not notice a cancellation
 	defer stop()
-	for echoed := false; ; {
+	for _, channel := range channels {
+		if err := sub.SSubscribe(ctx, channel); err != nil {
+			return err
+		}
+	}
+	unanswered, subscribed, echoed := len(channels), "", false
+	answered := func() {
+		if unanswered--; unanswered == 0 {
+			ready()
+		}
+	}
+	for {
 		message, err := sub.ReceiveTimeout(ctx, quiet)
 		switch {
-		case errors.Is(err, os.ErrDeadlineExceeded) && echoed:
+		case errors.Is(err, os.ErrDeadlineExceeded) && (echoed || unanswered > 0):
 			return errors.New("the subscription does not hear what is published")
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			echoed = s.db.SPublish(ctx, s.channel(), echo).Err() == nil // a relay need not have this right
+			// A relay need not have the right to publish.
+			echoed = subscribed != "" && !driver.IsPermissionError(s.db.SPublish(ctx, subscribed, echo).Err())
 			continue
+		case driver.IsPermissionError(err):
+			answered()
 		case err != nil:
 			return err
 		}
-		if change, ok := message.(*driver.Subscription); ok && change.Count == 0 {
-			return errors.New("the channel has moved to another node")
-		}
-		echoed = false
-		if m, ok := message.(*driver.Message); !ok || m.Payload != echo {
-			wake()
+		switch echoed = false; m := message.(type) {
+		case *driver.Subscription:
+			if m.Kind != "ssubscribe" {
+				return errors.New("a channel has moved to another node")
+			}
+			subscribed = m.Channel
+			answered()
+		case *driver.Message:
+			if m.Payload != echo {
+				heard(m.Channel)
+			}
 		}
 	}
 }

@@ -27,3 +27,19 @@ func WantWake(t testing.TB, wakes *atomic.Int64, fn func()) {
 	fn()
 	testkit.Eventually(t, "a wake-up", func() bool { return wakes.Load() > before })
 }
+
+// WakesOnlyItsOwn watches stores that share a connection, and checks that each is
+// woken by its own events alone. add must append to one through another connection.
+func WakesOnlyItsOwn(t testing.TB, stores []Store, add func(store int)) {
+	t.Helper()
+	var wakes []*atomic.Int64
+	for _, s := range stores {
+		wakes = append(wakes, Watch(t, s))
+	}
+	for i := range stores {
+		if n := wakes[i].Load(); n != 1 {
+			t.Errorf("outbox %d was woken %d times before its first event", i, n)
+		}
+		WantWake(t, wakes[i], func() { add(i) })
+	}
+}

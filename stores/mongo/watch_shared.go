@@ -1,0 +1,116 @@
+package mongo
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+
+	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/wake"
+)
+
+// Each change stream keeps one of the client's connections. So only ownStreams
+// outboxes get one each, and the rest share one, which needs the right to watch
+// their database, or the deployment if they are in several. Without that right
+// they get their own up to maxStreams, half of the default pool, and then none.
+const (
+	ownStreams = 4
+	maxStreams = 50
+)
+
+var sharedStreams storekit.Shared[*driver.Client, streams]
+
+// streams are the change streams of one client.
+type streams struct {
+	client *driver.Client
+	own    atomic.Int64
+	hub    wake.Hub[namespace]
+}
+
+type namespace struct{ DB, Coll string }
+
+func streamsOf(client *driver.Client) *streams {
+	return sharedStreams.Get(client, func() *streams {
+		s := &streams{client: client}
+		s.hub.Connect = s.listen
+		return s
+	})
+}
+
+// take counts another stream of one outbox, unless there are that many.
+func (s *streams) take(limit int64) bool {
+	if s.own.Add(1) > limit {
+		s.own.Add(-1)
+		return false
+	}
+	return true
+}
+
+// wakeOnStream is wakeOnChanges on whichever stream the outbox can have.
+func (s *Store) wakeOnStream(ctx context.Context, wake func()) error {
+	streams := streamsOf(s.events.Database().Client())
+	if !streams.take(ownStreams) {
+		if err := s.wakeOnSharedChanges(ctx, streams, wake); !hasCode(err, codeUnauthorized) {
+			return err
+		}
+		if !streams.take(maxStreams) {
+			<-ctx.Done() // go on with this Store's own wake-ups, and the polls
+			return ctx.Err()
+		}
+	}
+	defer streams.own.Add(-1)
+	return s.wakeOnChanges(ctx, wake)
+}
+
+func (s *Store) wakeOnSharedChanges(ctx context.Context, streams *streams, wake func()) error {
+	ctx, leave := context.WithCancelCause(ctx)
+	defer leave(nil)
+	largeBatches, changes, since := s.largeBatches.Load(), 0, time.Now()
+	err := streams.hub.Listen(ctx, namespace{s.events.Database().Name(), s.events.Name()}, func() {
+		if time.Since(since) > time.Second {
+			changes, since = 0, time.Now()
+		}
+		if changes++; changes >= busyEvents || s.largeBatches.Load() != largeBatches {
+			leave(errBusy)
+		}
+		wake()
+	})
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (s *streams) listen(ctx context.Context, collections []namespace, ready func(), heard func(namespace)) error {
+	watch := s.client.Database(collections[0].DB, options.Database().SetReadConcern(readconcern.Majority())).Watch
+	if slices.ContainsFunc(collections, func(ns namespace) bool { return ns.DB != collections[0].DB }) {
+		watch = s.client.Watch
+	}
+	var wanted bson.A
+	for _, ns := range collections {
+		wanted = append(wanted, bson.M{"ns.db": ns.DB, "ns.coll": ns.Coll})
+	}
+	stream, err := watch(ctx, bson.A{
+		bson.M{"$match": bson.M{"operationType": bson.M{"$in": bson.A{"insert", "update"}}, "$or": wanted}},
+		bson.M{"$project": bson.M{"ns": 1}},
+	})
+	if err != nil {
+		return err
+	}
+	defer closeStream(ctx, stream)
+	for ready(); ; {
+		if stream.TryNext(ctx) {
+			db, _ := stream.Current.Lookup("ns", "db").StringValueOK()
+			coll, _ := stream.Current.Lookup("ns", "coll").StringValueOK()
+			heard(namespace{db, coll})
+		} else if err := streamEnd(stream); err != nil {
+			return err
+		}
+	}
+}
