@@ -55,10 +55,11 @@ func (f *Fleet) Add(name string, store Store, hooks ...Hooks) error {
 	}
 	cfg := f.cfg
 	cfg.Hooks = slices.Concat(cfg.Hooks, hooks)
-	m, err := newFleetMember(name, store, f.pub, cfg)
+	relay, err := newRelay(store, f.pub, cfg, name)
 	if err != nil {
 		return err
 	}
+	m := &fleetMember{name: name, id: store.Meta().ID, relay: relay}
 
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -25,17 +25,6 @@ type fleetMember struct {
 	stopped atomic.Pointer[error]
 }
 
-func newFleetMember(name string, store Store, pub Publisher, cfg RelayConfig) (*fleetMember, error) {
-	for i, hooks := range cfg.Hooks {
-		cfg.Hooks[i] = hooks.naming(name)
-	}
-	relay, err := NewRelay(store, pub, cfg)
-	if err != nil {
-		return nil, err
-	}
-	return &fleetMember{name: name, id: store.Meta().ID, relay: relay}, nil
-}
-
 func (m *fleetMember) start(ctx context.Context, relays *sync.WaitGroup) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
@@ -77,26 +66,4 @@ func (m *fleetMember) health() error {
 		return *stopped
 	}
 	return err
-}
-
-// naming returns hooks that are told the given name for the outbox.
-func (h Hooks) naming(outbox string) Hooks {
-	lane := func(l LaneInfo) LaneInfo { return LaneInfo{outbox, l.Lane} }
-	batch := func(b BatchInfo) BatchInfo {
-		b.Outbox = outbox
-		return b
-	}
-	h.OnLaneGained, h.OnLaneLost = through(lane, h.OnLaneGained), through(lane, h.OnLaneLost)
-	h.OnClaimed, h.OnPublished = through(batch, h.OnClaimed), through(batch, h.OnPublished)
-	if onError := h.OnError; onError != nil {
-		h.OnError = func(l LaneInfo, err error) { onError(lane(l), err) }
-	}
-	return h
-}
-
-func through[T any](change func(T) T, hook func(T)) func(T) {
-	if hook == nil {
-		return nil
-	}
-	return func(v T) { hook(change(v)) }
 }

@@ -48,7 +48,7 @@ func (r *Relay) newWorker(t *leaseTerm, lane int, c *convoy) *worker {
 	w := &worker{term: t, troubles: r.troubles, convoy: c, guard: r.guard, busy: time.Now()}
 	w.laneSender = laneSender{
 		store: r.laneStore, pub: r.pub, cfg: r.cfg, hooks: r.hooks, fence: r.guard.fence,
-		lane: LaneInfo{r.store.Meta().Name, lane},
+		lane: LaneInfo{r.outbox, lane},
 		size: batchSizer{fixed: r.cfg.BatchSize},
 	}
 	w.ctx, w.abandon = context.WithCancel(t.ctx)

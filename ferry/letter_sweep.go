@@ -4,13 +4,19 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
-const sweepInterval = 2 * time.Second
+const (
+	sweepInterval = 2 * time.Second
+
+	// fullSweepInterval is how often idle lanes that had no letters are read anyway.
+	fullSweepInterval = time.Minute
+)
 
 // A sweeper returns to the queue the letters that need not wait any longer: those
 // whose topic can be written again, and those left behind by a redrive that was
@@ -23,20 +29,42 @@ type sweeper struct {
 
 	troubles *troubles
 
-	mu      sync.Mutex
-	blocked map[string]bool // topics that the log has called unavailable
+	mu       sync.Mutex
+	blocked  map[string]bool // topics that the log has called unavailable
+	lettered []int           // the lanes in which the last sweep saw letters
 }
 
-func (s *sweeper) run(ctx context.Context, lanes func() []int, interval time.Duration) {
-	// A sweep reads every letter. Resting ten times as long as the last one took
-	// keeps sweeps to a small share of the store's time.
-	for took := time.Duration(0); backoff.Sleep(ctx, max(interval, min(10*took, time.Minute))); {
-		start := time.Now()
-		if _, err := s.sweep(ctx, lanes()); ctx.Err() == nil {
+// run leaves out the lanes that had no letters and have been idle since: only a
+// claim makes letters.
+func (s *sweeper) run(ctx context.Context, owned func() []int, poll *poller, interval time.Duration) {
+	var (
+		rest, pause = 0, interval
+		full        time.Time
+	)
+	for backoff.Sleep(ctx, pause) {
+		start, lanes := time.Now(), owned()
+		if now := poll.rest(lanes); now == 0 || now != rest || start.Sub(full) >= fullSweepInterval {
+			rest, full = now, start
+		} else {
+			lanes = s.withLetters(lanes)
+		}
+		_, err := s.sweep(ctx, lanes)
+		if ctx.Err() == nil {
 			s.troubles.record(taskSweep, err)
 		}
-		took = time.Since(start)
+		if err != nil {
+			rest = 0
+		}
+		// A sweep reads every letter. Resting ten times as long as the last one took
+		// keeps sweeps to a small share of the store's time.
+		pause = min(10*time.Since(start), time.Minute).Truncate(interval) + untilTick(interval)
 	}
+}
+
+func (s *sweeper) withLetters(lanes []int) []int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(lanes, func(lane int) bool { return !slices.Contains(s.lettered, lane) })
 }
 
 // sweep returns how many letters it released.
@@ -45,7 +73,11 @@ func (s *sweeper) sweep(ctx context.Context, lanes []int) (released int, err err
 	defer s.mu.Unlock()
 	writable := map[string]bool{}
 	var unknown error
+	s.lettered = nil
 	r := resolver{store: s.store, choose: func(l Letter) bool {
+		if !slices.Contains(s.lettered, l.Lane) {
+			s.lettered = append(s.lettered, l.Lane)
+		}
 		if l.Kind != KindWaiting || unknown != nil {
 			return false
 		}

@@ -26,6 +26,9 @@ type Relay struct {
 	cfg   RelayConfig
 	hooks hookq.Set[Hooks]
 
+	outbox         string // in logs and hooks
+	rosterInterval time.Duration
+
 	laneStore laneStore
 	guard     *fenceGuard
 	troubles  *troubles
@@ -37,6 +40,11 @@ type Relay struct {
 // NewRelay checks cfg and returns a relay, without any I/O.
 // The caller closes the store's connection and the publisher after it stops.
 func NewRelay(store Store, pub Publisher, cfg RelayConfig) (*Relay, error) {
+	return newRelay(store, pub, cfg, "")
+}
+
+// newRelay is given the outbox's name in its fleet, if it is in one.
+func newRelay(store Store, pub Publisher, cfg RelayConfig, fleetName string) (*Relay, error) {
 	if store == nil || pub == nil {
 		return nil, fmt.Errorf("ferry: %w relay: it needs a store and a publisher", ErrInvalid)
 	}
@@ -48,8 +56,13 @@ func NewRelay(store Store, pub Publisher, cfg RelayConfig) (*Relay, error) {
 		host, _ := os.Hostname()
 		cfg.Name = cmp.Or(deadletter.Reason(host), "relay")
 	}
-	cfg.Logger = cfg.Logger.With("outbox", store.Meta().Name)
+	outbox, roster := store.Meta().Name, rosterInterval
+	if fleetName != "" {
+		outbox, roster = fleetName, fleetRosterInterval
+	}
+	cfg.Logger = cfg.Logger.With("outbox", outbox)
 	return &Relay{
+		outbox: outbox, rosterInterval: min(roster, cfg.Lease/4),
 		store: store, pub: pub, cfg: cfg, hooks: hookq.NewSet(cfg.Hooks, cfg.Logger),
 		laneStore: laneStore{store, make(chan struct{}, laneCalls)}, guard: newFenceGuard(), troubles: &troubles{log: cfg.Logger},
 	}, nil
@@ -152,7 +165,7 @@ func (r *Relay) serve(ctx context.Context, until func(context.Context, *sweeper)
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	helpers.Go(func() { poll.run(ctx) })
-	helpers.Go(func() { sweep.run(ctx, keeper.lanes, min(sweepInterval, r.cfg.Retry.Max)) })
+	helpers.Go(func() { sweep.run(ctx, keeper.lanes, poll, min(sweepInterval, r.cfg.Retry.Max)) })
 	helpers.Go(func() {
 		until(ctx, sweep)
 		stop(nil)

@@ -34,6 +34,7 @@ type Hooks struct {
 
 // LaneInfo names a lane.
 type LaneInfo struct {
+	// Outbox is the outbox's name, or in a [Fleet] the one that it was added with.
 	Outbox string
 	Lane   int
 }

@@ -16,7 +16,9 @@ import (
 
 const (
 	// rosterInterval is how soon a relay notices that another has come or gone.
-	rosterInterval = 250 * time.Millisecond
+	// A fleet pays for that once for each outbox, so it looks less often.
+	rosterInterval      = 250 * time.Millisecond
+	fleetRosterInterval = time.Second
 
 	// leaseTimeout bounds the small, frequent calls to the store.
 	leaseTimeout = 5 * time.Second
@@ -62,8 +64,6 @@ func (k *leaseKeeper) run(stop context.Context) error {
 	ctx := context.WithoutCancel(stop)
 	k.setTerm(newLeaseTerm(ctx, time.Time{}))
 	defer k.leave(ctx)
-	ticker := time.NewTicker(min(rosterInterval, k.relay.cfg.Lease/4))
-	defer ticker.Stop()
 
 	// Workers hear of a stop at once, even while a heartbeat is in flight.
 	defer context.AfterFunc(stop, k.handOverAll)()
@@ -81,7 +81,7 @@ func (k *leaseKeeper) run(stop context.Context) error {
 		}
 		k.record(err)
 		select {
-		case <-ticker.C:
+		case <-time.After(untilTick(k.relay.rosterInterval)):
 		case <-k.changed:
 		case <-stopped:
 		}

@@ -3,6 +3,7 @@ package ferry
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,15 @@ import (
 // minPoll is the shortest time between two polls.
 const minPoll = time.Millisecond
 
+var firstTick = time.Now()
+
+// untilTick returns the time to the next multiple of interval. Idle relays of one
+// process thus call their stores at the same instants, and stores that share a
+// connection can send those calls together.
+func untilTick(interval time.Duration) time.Duration {
+	return interval - time.Since(firstTick)%interval
+}
+
 // A poller looks for events on behalf of all the idle lanes of a relay. It
 // polls often just after a wake-up, and less often the longer nothing happens.
 type poller struct {
@@ -20,8 +30,9 @@ type poller struct {
 	woken    chan struct{}
 	troubles *troubles
 
-	mu   sync.Mutex
-	idle map[int]chan struct{}
+	mu    sync.Mutex
+	idle  map[int]chan struct{}
+	rests int // how often lanes have become idle
 }
 
 func newPoller(store Store, longest time.Duration, t *troubles) *poller {
@@ -51,6 +62,7 @@ func (p *poller) await(ctx context.Context, lanes []int) (ready bool) {
 		notify(p.idle[lane])
 		p.idle[lane] = hasRows
 	}
+	p.rests++
 	p.mu.Unlock()
 	p.wake()
 
@@ -69,6 +81,17 @@ func (p *poller) await(ctx context.Context, lanes []int) (ready bool) {
 	return ready
 }
 
+// rest returns a number that stays the same for as long as all the lanes stay
+// idle, or zero if one is not.
+func (p *poller) rest(lanes []int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if slices.ContainsFunc(lanes, func(lane int) bool { return p.idle[lane] == nil }) {
+		return 0
+	}
+	return p.rests
+}
+
 func (p *poller) run(ctx context.Context) {
 	timer := time.NewTimer(p.longest)
 	defer timer.Stop()
@@ -83,7 +106,11 @@ func (p *poller) run(ctx context.Context) {
 		}
 		start := time.Now()
 		p.poll(ctx)
-		timer.Reset(min(time.Since(lastWake)/3, p.longest))
+		if eager := time.Since(lastWake) / 3; eager < p.longest {
+			timer.Reset(eager)
+		} else {
+			timer.Reset(untilTick(p.longest))
+		}
 		time.Sleep(minPoll - time.Since(start))
 	}
 }

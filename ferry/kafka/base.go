@@ -1,12 +1,16 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
@@ -26,8 +30,14 @@ type base struct {
 
 	mu      sync.Mutex
 	closed  map[string]txn.Identity  // by transactional id; see [conn.noteClosed]
-	watched map[string]bool          // outbox ids; see [base.watchHanging]
+	watched map[ferry.Meta]time.Time // when each was last used; see [base.watchHanging]
 	paused  map[string]time.Duration // by transactional id; see [laneProducer.transact]
+	pinging *sharedPing
+
+	preparing    chan struct{}             // has room for maxPreparing
+	brokersFit   atomic.Pointer[time.Time] // see [base.checkBrokers]
+	skipsMarkers atomic.Bool
+	receiptsFit  atomic.Bool // see [base.sharesReceipts]
 }
 
 func newBase(cluster Cluster, cfg Config) (*base, error) {
@@ -44,7 +54,8 @@ func newBase(cluster Cluster, cfg Config) (*base, error) {
 	}
 	b := &base{
 		cluster: cluster, cfg: cfg, hooks: hookq.NewSet(cfg.Hooks, cfg.Logger), admin: admin,
-		closed: map[string]txn.Identity{}, watched: map[string]bool{}, paused: map[string]time.Duration{},
+		closed: map[string]txn.Identity{}, watched: map[ferry.Meta]time.Time{}, paused: map[string]time.Duration{},
+		preparing: make(chan struct{}, maxPreparing),
 	}
 	b.topics = &topicCache{admin: admin, allAcks: cfg.Acks == AcksAll, grew: b.grew, known: map[string]*knownTopic{}}
 	b.living, b.end = context.WithCancel(context.Background())
@@ -57,8 +68,43 @@ func (b *base) grew(g GrowthInfo) {
 	hookq.Call(b.hooks, onPartitionsAdded, g)
 }
 
-// ping uses a new client, which tries the seeds in a new order.
+// A sharedPing answers everyone who asks while it is under way, so that many
+// relays open one connection between them.
+type sharedPing struct {
+	done chan struct{}
+	err  error
+	cut  bool // its caller's context ended, so it says nothing to the others
+}
+
 func (b *base) ping(ctx context.Context) error {
+	for {
+		mine := &sharedPing{done: make(chan struct{})}
+		b.mu.Lock()
+		p := cmp.Or(b.pinging, mine)
+		b.pinging = p
+		b.mu.Unlock()
+		if p == mine {
+			p.err = b.pingAfresh(ctx)
+			p.cut = ctx.Err() != nil
+			b.mu.Lock()
+			b.pinging = nil
+			b.mu.Unlock()
+			close(p.done)
+			return p.err
+		}
+		select {
+		case <-p.done:
+			if !p.cut {
+				return p.err
+			}
+		case <-ctx.Done():
+			return fail("connect to "+strings.Join(b.cluster.Brokers, ","), ctx.Err())
+		}
+	}
+}
+
+// pingAfresh uses a new client, which tries the seeds in a new order.
+func (b *base) pingAfresh(ctx context.Context) error {
 	client, err := b.cluster.newClient()
 	if err != nil {
 		return fail("make a client", err)

@@ -197,7 +197,7 @@ func (d *diagnosis) release(ctx context.Context, outbox ferry.Meta, severity fer
 		return
 	}
 	d.check("broker release", err, severity, "", "run Kafka 4.2, or a release with the fix; a broker does not tell its patch number, so check that yourself")
-	found, unknown := d.findHanging(ctx, outbox, slices.Clone(d.cfg.Topics))
+	found, unknown := d.findHanging(ctx, slices.Clone(d.cfg.Topics), outbox)
 	for _, hanging := range found {
 		d.check("hanging transactions", hanging, ferry.SeverityProblem, "", "stop the relays, copy its records with a read_uncommitted consumer, and end it with kafka-transactions.sh")
 	}

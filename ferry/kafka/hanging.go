@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,40 +17,78 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
-const hangingInterval = 10 * time.Second
+const (
+	hangingInterval = 10 * time.Second
 
-// watchHanging reports an outbox's hanging transactions until the publisher closes.
-// It ends none: the coordinator remembers only the outcome of an id's latest.
-func (b *base) watchHanging(outbox ferry.Meta) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.watched[outbox.ID] || b.living.Err() != nil {
+	// An outbox is watched for this long after its last transaction can have ended.
+	// While a partition cannot be seen, as one without a leader, it is hangingUnseen.
+	hangingAfter  = time.Minute
+	hangingUnseen = time.Hour
+)
+
+// watchHanging reports the hanging transactions of an outbox that sent at the given
+// time: at least once, and then for as long as it may have one. One watcher serves all
+// outboxes. It ends no transaction: the coordinator remembers only the outcome of an
+// id's latest.
+func (b *base) watchHanging(outbox ferry.Meta, used time.Time) {
+	if !b.skipsMarkers.Load() {
 		return
 	}
-	b.watched[outbox.ID] = true
-	b.watchers.Go(func() {
-		warned := false
-		for ok := true; ok; ok = backoff.Sleep(b.living, hangingInterval) {
-			found, err := b.findHanging(b.living, outbox, b.topics.names())
-			for _, hanging := range found {
-				b.cfg.Logger.Error("read_committed consumers are stopped, and events may be lost or repeated", "error", hanging)
-			}
-			if err != nil && !warned && b.living.Err() == nil {
-				b.cfg.Logger.Warn("cannot look everywhere for hanging transactions", "error", err)
-			}
-			warned = err != nil
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.watched) == 0 && b.living.Err() == nil {
+		b.watchers.Go(b.reportHanging)
+	}
+	if last, ok := b.watched[outbox]; !ok || used.After(last) {
+		b.watched[outbox] = used
+	}
+}
+
+func (b *base) reportHanging() {
+	for warned, more := false, true; more; {
+		b.mu.Lock()
+		outboxes := slices.Collect(maps.Keys(b.watched))
+		b.mu.Unlock()
+		found, err := b.findHanging(b.living, b.topics.names(), outboxes...)
+		for _, hanging := range found {
+			b.cfg.Logger.Error("read_committed consumers are stopped, and events may be lost or repeated", "error", hanging)
 		}
-	})
+		if err != nil && !warned && b.living.Err() == nil {
+			b.cfg.Logger.Warn("cannot look everywhere for hanging transactions", "error", err)
+		}
+		warned = err != nil
+		more = backoff.Sleep(b.living, hangingInterval) && (len(found) > 0 || b.forgetQuiet(outboxes, warned))
+	}
+}
+
+// forgetQuiet stops watching those of the outboxes that have not sent for long, and
+// reports whether any are left.
+func (b *base) forgetQuiet(outboxes []ferry.Meta, unseen bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, outbox := range outboxes {
+		if unseen && b.watched[outbox].IsZero() {
+			b.watched[outbox] = time.Now()
+		}
+		if quiet := time.Since(b.watched[outbox]) - b.cfg.TransactionTimeout; quiet > hangingUnseen || quiet > hangingAfter && !unseen {
+			delete(b.watched, outbox)
+		}
+	}
+	return len(b.watched) > 0
 }
 
 // findHanging returns the lanes' transactions that a partition holds open though
 // their coordinator has done with them. The error is for where it could not look.
-func (b *base) findHanging(ctx context.Context, outbox ferry.Meta, topics []string) (found []error, unknown error) {
+func (b *base) findHanging(ctx context.Context, topics []string, outboxes ...ferry.Meta) (found []error, unknown error) {
 	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
 	admin := kadm.NewClient(b.admin)
 	var listed kadm.TopicsSet
-	for _, topic := range append(topics, b.receiptsTopic(outbox)) { // one at a time, as in openTransactions
+	for _, outbox := range outboxes {
+		topics = append(topics, b.receiptsTopic(outbox))
+	}
+	slices.Sort(topics)
+	for _, topic := range slices.Compact(topics) { // one at a time, as in openTransactions
 		meta, err := kafkax.Metadata(ctx, b.admin, topic, false)
 		if err = cmp.Or(err, kerr.ErrorForCode(meta.ErrorCode)); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 			unknown = fmt.Errorf("the partitions of topic %q are unknown: %w", topic, err)
@@ -68,8 +107,10 @@ func (b *base) findHanging(ctx context.Context, outbox ferry.Meta, topics []stri
 		return nil, err
 	}
 	var ids []string
-	for lane := range outbox.Lanes {
-		ids = append(ids, withSpares(laneID(prefix, outbox, lane))...)
+	for _, outbox := range outboxes {
+		for lane := range outbox.Lanes {
+			ids = append(ids, withSpares(laneID(prefix, outbox, lane))...)
+		}
 	}
 	described, err := admin.DescribeTransactions(ctx, ids...)
 	if err != nil {

@@ -15,13 +15,64 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
 func (b *base) receiptsTopic(outbox ferry.Meta) string {
 	return cmp.Or(b.cfg.ReceiptsTopic, "ferry-receipts-"+outbox.ID)
 }
 
-const receiptsSegmentBytes = 16 << 20
+const (
+	receiptsSegmentBytes = 16 << 20
+
+	// maxPreparing bounds the outboxes that are checked at once. Their requests share
+	// a connection, and in a queue of hundreds each would run out of time.
+	maxPreparing = 4
+
+	// brokersFitFor is how long one check of the brokers serves further outboxes.
+	brokersFitFor = time.Minute
+)
+
+func (b *base) prepareTransactions(ctx context.Context, outbox ferry.Meta) error {
+	select {
+	case b.preparing <- struct{}{}:
+		defer func() { <-b.preparing }()
+	case <-ctx.Done():
+		return fail("wait for other outboxes' checks", ctx.Err())
+	}
+	if err := b.checkIDs(ctx, outbox); err != nil {
+		return err
+	}
+	if err := b.checkBrokers(ctx); err != nil {
+		return err
+	}
+	if err := b.ensureReceipts(ctx, outbox); err != nil {
+		return err
+	}
+	b.watchHanging(outbox, time.Time{})
+	return nil
+}
+
+// checkBrokers checks what is the same for every outbox.
+func (b *base) checkBrokers(ctx context.Context) error {
+	if at := b.brokersFit.Load(); at != nil && time.Since(*at) < brokersFitFor {
+		return nil
+	}
+	settings, unknown := b.brokerSettings(ctx)
+	if unknown != nil {
+		b.cfg.Logger.Info("the transaction timeout is not checked", "error", unknown)
+	}
+	if err := b.checkTimeout(settings); err != nil {
+		return err
+	}
+	if kafkax.WarnOfRelease(ctx, b.admin, b.cfg.Logger) {
+		b.skipsMarkers.Store(true)
+	}
+	if ctx.Err() == nil {
+		b.brokersFit.Store(new(time.Now()))
+	}
+	return nil
+}
 
 // ensureReceipts creates the receipts topic if it is missing, and checks it.
 func (b *base) ensureReceipts(ctx context.Context, outbox ferry.Meta) error {
@@ -33,6 +84,11 @@ func (b *base) ensureReceipts(ctx context.Context, outbox ferry.Meta) error {
 	if err != nil {
 		return err
 	}
+	if b.sharesReceipts(info, outbox) && len(info.Partitions) < outbox.Lanes {
+		if info, err = b.growReceipts(ctx, info, outbox.Lanes); err != nil {
+			return err
+		}
+	}
 	if err := checkReceipts(info, outbox); err != nil {
 		return err
 	}
@@ -40,6 +96,41 @@ func (b *base) ensureReceipts(ctx context.Context, outbox ferry.Meta) error {
 		b.cfg.Logger.Warn("make sure that the receipts topic is compacted only", "error", err)
 	}
 	return nil
+}
+
+// sharesReceipts reports whether the topic has suited one of this publisher's
+// outboxes. Only then is it surely meant to be shared, and not a wrong one.
+func (b *base) sharesReceipts(info *kafkax.Topic, outbox ferry.Meta) bool {
+	if b.cfg.ReceiptsTopic == "" || checkReceipts(info, ferry.Meta{}) != nil {
+		return false
+	}
+	if len(info.Partitions) >= outbox.Lanes {
+		b.receiptsFit.Store(true)
+	}
+	return b.receiptsFit.Load()
+}
+
+// growReceipts adds partitions, which moves no receipt: a lane's go to the
+// partition of its number.
+func (b *base) growReceipts(ctx context.Context, info *kafkax.Topic, partitions int) (*kafkax.Topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
+	defer cancel()
+	defer b.topics.forget()
+	name, op := info.Name, fmt.Sprintf("grow receipts topic %q from %d partitions to one for each of %d lanes", info.Name, len(info.Partitions), partitions)
+	b.topics.markReceipts(name)
+	results, err := kadm.NewClient(b.admin).UpdatePartitions(ctx, partitions, name)
+	switch err = cmp.Or(err, results[name].Err); {
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return nil, &Error{Kind: ferry.ErrFatal, Op: op, Err: fmt.Errorf("the right Alter on it is missing: %w", err)}
+	case err != nil && !errors.Is(err, kerr.InvalidPartitions): // another relay has grown it
+		return nil, fail(op, err)
+	}
+	for backoff.Sleep(ctx, 20*time.Millisecond) {
+		if info, err := describeTopic(ctx, b.admin, name, false); err == nil && len(info.Partitions) >= partitions {
+			return info, nil
+		}
+	}
+	return nil, fail(op, ctx.Err())
 }
 
 func policyUnknown(info *kafkax.Topic) error {

@@ -17,7 +17,7 @@ import (
 )
 
 // A Publisher connects relays to Kafka. It is a [ferry.Publisher] and a
-// [ferry.Diagnoser], and may serve several relays at once. To send without a
+// [ferry.Diagnoser], and may serve several relays at once, or a [ferry.Fleet]. To send without a
 // store, use a [Sender].
 type Publisher struct{ base *base }
 
@@ -48,23 +48,7 @@ func (p *Publisher) Prepare(ctx context.Context, outbox ferry.Meta) error {
 	if err := b.checkStart(ctx); err != nil || !b.cfg.Transactional {
 		return err
 	}
-	if err := b.checkIDs(ctx, outbox); err != nil {
-		return err
-	}
-	settings, unknown := b.brokerSettings(ctx)
-	if unknown != nil {
-		b.cfg.Logger.Info("the transaction timeout is not checked", "error", unknown)
-	}
-	if err := b.checkTimeout(settings); err != nil {
-		return err
-	}
-	if err := b.ensureReceipts(ctx, outbox); err != nil {
-		return err
-	}
-	if kafkax.WarnOfRelease(ctx, b.admin, b.cfg.Logger) {
-		b.watchHanging(outbox)
-	}
-	return nil
+	return b.prepareTransactions(ctx, outbox)
 }
 
 // Writable implements [ferry.Publisher]. A topic is also unavailable while one
@@ -88,7 +72,7 @@ func (p *Publisher) Open(ctx context.Context, outbox ferry.Meta, lane int) (ferr
 		if err != nil {
 			return nil, err
 		}
-		return &laneProducer{conn: c, lane: int32(lane), lanes: outbox.Lanes}, nil
+		return &laneProducer{conn: c, lane: int32(lane), outbox: outbox}, nil
 	}
 	prefix, err := b.cfg.resolveID(ctx)
 	if err != nil {
@@ -103,11 +87,12 @@ func (p *Publisher) Open(ctx context.Context, outbox ferry.Meta, lane int) (ferr
 			return nil, err // no spare id would help
 		}
 	}
+	b.watchHanging(outbox, time.Now())
 	c, err := b.connectLane(ctx, writer{receipts, laneID(prefix, outbox, lane)})
 	if err != nil {
 		return nil, err
 	}
-	return &laneProducer{conn: c, writer: writer{receipts, c.info.TransactionalID}, lane: int32(lane), lanes: outbox.Lanes}, nil
+	return &laneProducer{conn: c, writer: writer{receipts, c.info.TransactionalID}, lane: int32(lane), outbox: outbox}, nil
 }
 
 func laneID(prefix string, outbox ferry.Meta, lane int) string {
@@ -119,7 +104,7 @@ type laneProducer struct {
 	conn   *conn
 	writer writer
 	lane   int32
-	lanes  int
+	outbox ferry.Meta
 
 	screened map[string]*kafkax.Topic // the topics of the batch in hand
 }
@@ -152,7 +137,7 @@ func (p *laneProducer) Receipt(ctx context.Context, recorded string) (string, er
 	if err != nil {
 		return "", err
 	}
-	return p.conn.readReceipt(ctx, w, p.lane, p.lanes)
+	return p.conn.readReceipt(ctx, w, p.lane, p.outbox.Lanes)
 }
 
 func (p *laneProducer) Screen(ctx context.Context, msgs []ferry.Message) ([]ferry.Refusal, error) {
@@ -196,6 +181,7 @@ func (p *laneProducer) SendFor(ctx context.Context, lanes []int, msgs []ferry.Me
 	ctx, stop := watch(ctx, func(ctx context.Context) error { return p.obstacle(ctx, lanes, topics, start) })
 	defer stop()
 	if c.cfg.Transactional {
+		c.watchHanging(p.outbox, start)
 		return p.transact(ctx, lanes, records, token)
 	}
 

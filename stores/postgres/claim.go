@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -73,12 +74,15 @@ func (s *Store) decodeClaimed(c ferry.Claim, held int, batch []byte) (ferry.Clai
 // call runs a procedure and returns its results. A procedure may commit only if
 // it is the sole statement of its transaction.
 func (s *Store) call(ctx context.Context, sql string, args ...any) ([][]byte, error) {
-	done, err := s.beginCall(ctx)
+	ctx, done, err := s.beginCall(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
 	r, err := s.write(ctx, statement{s.names.Query(sql), args})
+	if err != nil && errors.Is(context.Cause(ctx), errYielded) {
+		err = errYielded
+	}
 	return r.row, err
 }
 

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storekit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/wake"
 )
@@ -26,6 +28,9 @@ const (
 
 	// An outbox counts as locked until this long after a read of it met a lock.
 	lockedLasts = 2 * time.Second
+
+	// A call that has taken this long may be waiting for a lock.
+	suspectAfter = time.Second
 )
 
 var sharedPools storekit.Shared[*pgxpool.Pool, sharedPool]
@@ -144,13 +149,36 @@ func noConnection(ctx context.Context) error {
 	return fmt.Errorf("wait for a connection: %w", ctx.Err())
 }
 
-// beginCall is awaitTurn for a claim or a resolve. If the outbox was just seen to
-// be locked, it first waits for that with a poll, which holds no connection.
-func (s *Store) beginCall(ctx context.Context) (done func(), err error) {
+// beginCall is awaitTurn for a claim or a resolve, which must use the context that it
+// returns. If the outbox was just seen to be locked, it first waits for that with a
+// poll, which holds no connection.
+func (s *Store) beginCall(ctx context.Context) (_ context.Context, done func(), err error) {
 	if s.share.used.mark(); s.share.locked.within(lockedLasts) {
 		if _, err := s.q.Ready(ctx, int32(s.meta.Lanes)); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return s.share.awaitTurn(ctx)
+	leave, err := s.share.awaitTurn(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	watch := time.AfterFunc(suspectAfter, func() { s.yieldIfLocked(ctx, cancel) })
+	return ctx, func() { watch.Stop(); cancel(nil); leave() }, nil
+}
+
+var errYielded = fmt.Errorf("%w, and other outboxes need the connection", errLocked)
+
+// yieldIfLocked ends a call that a table's lock caught under way, once no turn is free.
+func (s *Store) yieldIfLocked(call context.Context, cancel context.CancelCauseFunc) {
+	for ok := true; ok; ok = backoff.Sleep(call, suspectAfter) {
+		if !s.share.isCrowded() || len(s.share.calls) < cap(s.share.calls) {
+			continue
+		}
+		ctx, stop := context.WithTimeout(call, suspectAfter/2)
+		_, err := s.q.Ready(ctx, int32(s.meta.Lanes))
+		if stop(); errors.Is(err, errLocked) {
+			cancel(errYielded)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/query"
 )
+
+var errLocked = errors.New("another transaction has locked one of its tables")
 
 // lockRetry paces a statement that has met a lock.
 var lockRetry = backoff.Policy{Min: 20 * time.Millisecond, Max: time.Second}
@@ -65,14 +68,15 @@ func (s *share) ask(q request, args []any) answer {
 			queue = &s.busy
 		}
 		a := queue.ask(q)
-		switch sqlState(a.err) {
-		case cancelled:
+		switch state := sqlState(a.err); {
+		case state == cancelled:
 			s.slow.Store(q.sql, true)
 			return s.askAlone(q)
-		case lockTimeout:
-			if s.locked.mark(); !backoff.Sleep(q.ctx, lockRetry.Delay(failures)) {
-				return answer{err: fmt.Errorf("another transaction has locked one of its tables: %w", q.ctx.Err())}
-			}
+		case state == lockTimeout:
+			s.locked.mark()
+			backoff.Sleep(q.ctx, lockRetry.Delay(failures))
+		case failures > 1 && a.err != nil && q.ctx.Err() != nil:
+			return answer{err: fmt.Errorf("%w: %w", errLocked, a.err)}
 		default:
 			return a
 		}

@@ -146,9 +146,15 @@ func TestFailingOutboxesHoldUpNoOther(t *testing.T) {
 		_, err := tables.Exec(t.Context(), "LOCK "+o.table("events"))
 		testkit.Must(t, err)
 	}
+	testkit.Eventually(t, "a poll meets the lock", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		defer cancel()
+		_, err := s.relayed[0].Ready(ctx)
+		return strings.Contains(fmt.Sprint(err), "has locked")
+	})
 	s.writers[dropped].exec("DROP SCHEMA SCHEMA_ CASCADE")
 	s.writers[newer].exec("UPDATE SCHEMA_.orders_meta SET version = 99")
-	for i, cause := range map[int]string{0: "locked", dropped: "not migrated", newer: "upgrade Ferry"} {
+	for i, cause := range map[int]string{dropped: "not migrated", newer: "upgrade Ferry"} {
 		testkit.Eventually(t, "health says "+cause, func() bool { return strings.Contains(fmt.Sprint(s.fleet.Health(fmt.Sprint(i))), cause) })
 	}
 	_, err := rows.Exec(t.Context(), "SELECT FROM "+s.writers[stuck].table("lanes")+" FOR UPDATE")
@@ -187,6 +193,27 @@ func TestHangingClaimsLeaveOtherOutboxesAConnection(t *testing.T) {
 	testkit.Eventually(t, "claims wait", func() bool { return s.connections("wait_event_type = 'Lock'") >= 2 })
 	s.send(1, "t")
 	testkit.Must(t, testkit.Go(t, func(ctx context.Context) error { return s.relayed[1].tryClaim(ctx, ferry.Claim{MaxRows: 1}) }).Wait())
+}
+
+func TestClaimsThatALockCaughtGiveUpTheirConnections(t *testing.T) {
+	t.Parallel()
+	s := newTenants(t, 4, 1, poolSize(4))
+	s.crowd()
+	gate := begin(t, s.admin)
+	var failures testkit.Log[error]
+	for _, o := range s.relayed[:3] {
+		batch, err := o.Load(t.Context(), 0)
+		testkit.Must(t, err)
+		_, err = gate.Exec(t.Context(), "LOCK "+o.table("events"))
+		testkit.Must(t, err)
+		testkit.Go(t, func(ctx context.Context) error {
+			_, err := o.Claim(ctx, ferry.Claim{Prev: batch.Token, Token: "t", MaxRows: 1, Hold: heldCause})
+			failures.Add(err)
+			return nil
+		})
+	}
+	testkit.WantError(t, failures.Await(t, 1)[0], nil, "has locked", "other outboxes need")
+	testkit.Must(t, testkit.Go(t, func(ctx context.Context) error { return s.relayed[3].tryClaim(ctx, ferry.Claim{MaxRows: 1}) }).Wait())
 }
 
 func TestRoundKeepsEachOutboxsOutcomeApart(t *testing.T) {
