@@ -3,9 +3,11 @@ package mongo
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
@@ -20,197 +22,233 @@ import (
 // A claim takes four round trips if this Store also made the lane's previous one:
 // delete, read, swap the token, commit.
 func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
-	claimed, err := s.claim(ctx, c)
+	results, err := s.claim(ctx, []ferry.Claim{c}, false)
 	if err != nil {
-		return ferry.Claimed{}, wrapError(fmt.Sprintf("claim lane %d of", c.Lane), s.meta.Name, err)
+		return ferry.Claimed{}, s.claimError(c.Lane, err)
 	}
-	if len(claimed.Rows) >= busyEvents {
+	return results[0].Claimed, results[0].Err
+}
+
+func (s *Store) claimError(lane int, err error) error {
+	return wrapError(fmt.Sprintf("claim lane %d of", lane), s.meta.Name, err)
+}
+
+// A laneClaim is one lane's part in a transaction.
+type laneClaim struct {
+	*ferry.Claim
+	*ferry.ClaimResult
+	lastClaim      // the lane as it was found, and in the end as it is left
+	known     bool // whether lastClaim is filled in
+	limit     int  // how many rows the batch may have
+	written   int  // the bytes of the events that the claim deletes, adds or changes
+}
+
+// errUnchanged ends a transaction that has nothing to commit.
+var errUnchanged = errors.New("no lane has changed")
+
+// claim makes claims in one transaction. If skip is set, it leaves alone the lanes
+// that have no rows.
+func (s *Store) claim(ctx context.Context, claims []ferry.Claim, skip bool) ([]ferry.ClaimResult, error) {
+	if err := storekit.CheckConvoy(s.meta, claims); err != nil {
+		return nil, err
+	}
+	results, all, lanes := make([]ferry.ClaimResult, len(claims)), make([]*laneClaim, len(claims)), make([]int, len(claims))
+	for i := range claims {
+		all[i], lanes[i] = &laneClaim{Claim: &claims[i], ClaimResult: &results[i]}, claims[i].Lane
+		if last := s.lanes[lanes[i]].swapLast(nil); last != nil && last.doc.Token == claims[i].Prev {
+			all[i].lastClaim, all[i].known = *last, true // saveLanes fails if this copy is out of date
+		}
+	}
+	err := s.transactOnLanes(ctx, lanes, func(ctx context.Context) error {
+		clear(results)
+		return s.takeSteps(ctx, all, skip)
+	})
+	if err != nil && !errors.Is(err, errUnchanged) {
+		return nil, err
+	}
+	rows := 0
+	for _, c := range all {
+		if rows += len(c.Rows); c.Err == nil {
+			s.lanes[c.Lane].swapLast(new(c.lastClaim))
+		}
+	}
+	if rows >= busyEvents {
 		s.largeBatches.Add(1)
 	}
-	return claimed, nil
+	return results, nil
 }
 
-func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed, err error) {
-	if err := storekit.CheckLane(s.meta, c.Lane); err != nil {
-		return claimed, err
+// takeSteps takes each step of [ferry.Claim] for all the lanes at once.
+func (s *Store) takeSteps(ctx context.Context, all []*laneClaim, skip bool) error {
+	if err := s.readLanes(ctx, all, !skip); err != nil {
+		return err
 	}
-	last := s.lanes[c.Lane].swapLast(nil)
-	var next lastClaim
-	err = s.transactOnLane(ctx, c.Lane, func(ctx context.Context) (err error) {
-		if last != nil && last.doc.Token == c.Prev {
-			next, last = *last, nil // saveLane fails if this copy is out of date
-		} else if next.doc, err = s.lockLane(ctx, c.Lane); err != nil {
+	var current []*laneClaim
+	for _, c := range all {
+		c.known = false // another attempt reads the lane again
+		if c.doc.Token == c.Prev {
+			current = append(current, c)
+		} else {
+			c.Err = s.claimError(c.Lane, ferry.ErrConflict)
+		}
+	}
+	for _, step := range []func(context.Context, []*laneClaim) error{s.settle, s.setAsideAllHeld, s.readBatches} {
+		if err := step(ctx, current); err != nil {
 			return err
 		}
-		if next.doc.Token != c.Prev {
-			return ferry.ErrConflict
+	}
+	var saves []laneSave
+	for _, c := range current {
+		if c.Skipped = skip && c.MaxRows > 0 && len(c.doc.Positions)+len(c.Bury)+len(c.Add)+len(c.Rows)+c.Held == 0; !c.Skipped {
+			c.doc.Token, c.doc.Writer, c.doc.Positions, c.batchBytes = c.Token, c.Writer, packPositions(c.Rows), totalSize(c.Rows)
+			saves = append(saves, laneSave{c.Lane, c.Prev, &c.doc})
 		}
-		if err := s.settle(ctx, c, &next.doc); err != nil {
+	}
+	if len(saves) == 0 {
+		return errUnchanged
+	}
+	return s.saveLanes(ctx, saves...)
+}
+
+// readLanes reads the documents of the lanes that are not known. If lock is set,
+// it locks each at once, so that a busy rival cannot keep a claim out.
+func (s *Store) readLanes(ctx context.Context, claims []*laneClaim, lock bool) (err error) {
+	unknown := map[string]*laneClaim{}
+	for _, c := range claims {
+		if c.known {
+			continue
+		}
+		c.lastClaim = lastClaim{batchBytes: min(c.MaxBytes, maxConvoyBytes)}
+		if !lock {
+			unknown[laneID(c.Lane)] = c
+		} else if c.doc, err = s.lockLane(ctx, c.Lane); err != nil {
 			return err
 		}
-		if claimed, err = s.readBatch(ctx, c, &next); err != nil {
-			return err
-		}
-		next.doc.Token, next.doc.Writer, next.doc.Positions = c.Token, c.Writer, packPositions(claimed.Rows)
-		return s.saveLane(ctx, c.Lane, c.Prev, &next.doc)
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	type stored struct {
+		ID  string  `bson:"_id"`
+		Doc laneDoc `bson:",inline"`
+	}
+	found, err := decodeAll[stored](ctx, func() (*driver.Cursor, error) {
+		filter := bson.M{"_id": bson.M{"$in": slices.Collect(maps.Keys(unknown))}}
+		return s.state.Find(ctx, filter, options.Find().SetBatchSize(int32(len(unknown)+1)))
 	})
-	if err == nil {
-		s.lanes[c.Lane].swapLast(&next)
+	for _, lane := range found {
+		unknown[lane.ID].doc = lane.Doc
 	}
-	return claimed, err
+	return err
 }
 
-// settle removes the open batch if it reached Kafka, sets aside c.Bury and appends
-// c.Add: steps 2 and 3 of [ferry.Claim].
-func (s *Store) settle(ctx context.Context, c ferry.Claim, doc *laneDoc) error {
-	if open := doc.positions(); c.Landed && len(open) > 0 {
-		result, err := s.events.DeleteMany(ctx, atPositions(inQueue(c.Lane), open), options.DeleteMany().SetHint(queueIndex))
+// settle removes the open batches that reached Kafka, sets aside Bury and appends
+// Add: steps 2 and 3 of [ferry.Claim].
+func (s *Store) settle(ctx context.Context, claims []*laneClaim) error {
+	var (
+		deletes, burials []driver.WriteModel
+		add              []ferry.Row
+		landed           int64
+	)
+	for _, c := range claims {
+		add, c.written = append(add, c.Add...), totalSize(c.Add)
+		open := c.doc.positions()
+		if len(open) > 0 {
+			c.written += c.batchBytes
+		}
+		if len(open) > 0 && c.Landed {
+			deletes = append(deletes, driver.NewDeleteManyModel().SetFilter(atPositions(inQueue(c.Lane), open)).SetHint(queueIndex))
+			landed += int64(len(open))
+		}
+		for _, b := range c.Bury {
+			burials = append(burials, setAside(c.Lane, []uint64{b.Pos}, b.Cause))
+			c.doc.Holding = c.doc.Holding || b.Holds
+		}
+	}
+	if err := checkSize(claims); err != nil {
+		return err
+	}
+	if writes := append(deletes, burials...); len(writes) > 0 {
+		result, err := s.events.BulkWrite(ctx, writes)
 		if err != nil {
 			return err
 		}
 		// Fewer do no harm: they are gone. One more has never been sent.
-		if result.DeletedCount > int64(len(open)) {
+		if result.DeletedCount > landed {
 			return fmt.Errorf("%d events have the %d positions of the open batch, as if two outboxes had been merged; give each event a pos of its own",
-				result.DeletedCount, len(open))
+				result.DeletedCount, landed)
 		}
 	}
-	if len(c.Bury) > 0 {
-		burials := make([]driver.WriteModel, len(c.Bury))
-		for i, b := range c.Bury {
-			burials[i] = setAside(c.Lane, []uint64{b.Pos}, b.Cause)
-			doc.Holding = doc.Holding || b.Holds
-		}
-		if _, err := s.events.BulkWrite(ctx, burials); err != nil {
-			return err
-		}
-	}
-	added, err := s.encode(c.Add)
+	added, err := s.encode(add)
 	if err != nil {
 		return err
 	}
 	return s.insert(ctx, added)
 }
 
-// readBatch sets aside held rows and reads the next batch: steps 4 and 5 of
-// [ferry.Claim]. Held rows go first, so that their payloads are never fetched.
-func (s *Store) readBatch(ctx context.Context, c ferry.Claim, last *lastClaim) (claimed ferry.Claimed, err error) {
-	limit := c.MaxRows
-	if last.doc.Holding && limit > 0 {
-		if claimed.Held, limit, err = s.setAsideHeld(ctx, c); err != nil {
-			return claimed, err
+// readBatches is step 5 of [ferry.Claim]. One query serves all the lanes, unless
+// together they have more than a batch.
+func (s *Store) readBatches(ctx context.Context, claims []*laneClaim) error {
+	claims = slices.DeleteFunc(slices.Clone(claims), func(c *laneClaim) bool { return c.limit <= 0 })
+	for len(claims) > 0 {
+		done, err := s.readFirstBatches(ctx, claims)
+		if err != nil {
+			return err
 		}
+		claims = claims[done:]
 	}
-	if limit <= 0 {
-		return claimed, nil
+	return nil
+}
+
+// readFirstBatches reads lane after lane until a batch is full, and returns how
+// many are complete. That is at least one.
+func (s *Store) readFirstBatches(ctx context.Context, claims []*laneClaim) (done int, _ error) {
+	lanes, limit, page := make([]int, len(claims)), 0, math.MaxInt32
+	for i, c := range claims {
+		// The server cannot stop at MaxBytes, so ask for little more than fitted
+		// last time, and for the rest only if there is room.
+		if c.rowsThatFit > 0 {
+			page = min(page, c.rowsThatFit+c.rowsThatFit/8+1)
+		}
+		lanes[i], limit, c.Rows, c.rowsThatFit = c.Lane, max(limit, c.limit), nil, 0
 	}
-	// The server cannot stop at MaxBytes, so ask for little more than fitted
-	// last time, and for the rest only if there is room.
-	page := limit
-	if last.rowsThatFit > 0 {
-		page = min(limit, last.rowsThatFit+last.rowsThatFit/8+1)
-	}
-	cursor, err := s.events.Find(ctx, inQueue(c.Lane), findInOrder(limit).SetBatchSize(int32(page)))
+	cursor, err := s.events.Find(ctx, inQueues(lanes), findInOrder(limit).SetSort(byLaneAndPosition).SetBatchSize(int32(min(page, limit))))
 	if err != nil {
-		return claimed, err
+		return 0, err
 	}
 	defer cursor.Close(ctx)
-	cursor.SetBatchSize(int32(limit))
+	cursor.SetBatchSize(int32(min(limit, math.MaxInt32)))
+	if len(claims) == 1 {
+		claims[0].Rows = make([]ferry.Row, 0, cursor.RemainingBatchLength())
+	}
 
-	last.rowsThatFit = 0
-	claimed.Rows = make([]ferry.Row, 0, cursor.RemainingBatchLength())
-	for size := 0; cursor.Next(ctx); {
+	read := 0
+	for size := 0; cursor.Next(ctx); read++ {
 		event, err := decodeEvent(bytes.Clone(cursor.Current))
 		if err != nil {
-			return claimed, err
+			return 0, err
 		}
-		if size += event.Size(); size > c.MaxBytes && len(claimed.Rows) > 0 {
-			last.rowsThatFit = len(claimed.Rows)
-			break
+		for ; done < len(lanes) && lanes[done] != event.Lane; done++ {
+			size = 0
 		}
-		claimed.Rows = append(claimed.Rows, event.Row)
+		if done == len(lanes) {
+			return 0, damagedEventError(cursor.Current)
+		}
+		c := claims[done]
+		if size += event.Size(); size > c.MaxBytes && len(c.Rows) > 0 {
+			c.rowsThatFit = len(c.Rows)
+			return done + 1, nil
+		}
+		if c.Rows = append(c.Rows, event.Row); len(c.Rows) == c.limit {
+			return done + 1, nil
+		}
 	}
-	return claimed, cursor.Err()
+	if read < limit { // or else the query's limit has cut the last lane short
+		done = len(claims)
+	}
+	return done, cursor.Err()
 }
 
 func findInOrder(limit int) *options.FindOptionsBuilder {
 	return options.Find().SetHint(queueIndex).SetSort(byPosition).SetLimit(int64(limit))
-}
-
-// setAsideHeld turns into letters those of the queue's first rows that must wait
-// behind an earlier letter of their group. It returns how many, and how many
-// others the batch may be taken from.
-func (s *Store) setAsideHeld(ctx context.Context, c ferry.Claim) (moved, free int, _ error) {
-	others, held, err := s.findHeld(ctx, c)
-	if err != nil || len(held) == 0 {
-		return 0, len(others), err
-	}
-	positions := make([]uint64, len(held))
-	for i, row := range held {
-		positions[i] = row.Pos
-	}
-	_, err = s.events.BulkWrite(ctx, []driver.WriteModel{setAside(c.Lane, positions, c.Hold)})
-	return len(held), len(others), err
-}
-
-// firstPage is how many events to ask for while their size is unknown.
-const firstPage = 100
-
-var groupAndSize = bson.M{"group": 1, "pos": 1, "omitted": bson.M{"$add": bson.A{bytesOf("$key"), bytesOf("$value"), bytesOf("$headers")}}}
-
-// findHeld divides the queue's first rows by their groups and sizes alone. The
-// server must read a whole event to tell its size, so findHeld asks for growing
-// pages, and for no more once Pick has stopped.
-func (s *Store) findHeld(ctx context.Context, c ferry.Claim) (others, held []ferry.Row, _ error) {
-	cursor, err := s.events.Find(ctx, inQueue(c.Lane), findInOrder(c.MaxRows).SetBatchSize(firstPage).SetProjection(groupAndSize))
-	if err != nil {
-		return nil, nil, err
-	}
-	defer cursor.Close(ctx)
-	c.MaxBytes = math.MaxInt // so that Pick leaves rows out only by stopping
-	var first []ferry.Row
-	var groups []int64 // of this page
-	holds := map[int64]uint64{}
-	for cursor.Next(ctx) {
-		event, err := decodeEvent(cursor.Current)
-		if err != nil {
-			return nil, nil, err
-		}
-		if first, groups = append(first, event.Row), append(groups, event.Group); cursor.RemainingBatchLength() > 0 {
-			continue
-		}
-		found, err := s.firstHolds(ctx, c.Lane, groups)
-		if err != nil {
-			return nil, nil, err
-		}
-		maps.Copy(holds, found)
-		if others, held = c.Pick(first, holds); len(others)+len(held) < len(first) {
-			break
-		}
-		groups = nil
-		cursor.SetBatchSize(int32(4 * len(first)))
-	}
-	return others, held, cursor.Err()
-}
-
-type groupPosition struct {
-	Group int64          `bson:"group"`
-	Pos   bson.Timestamp `bson:"pos"`
-}
-
-// firstHolds returns, for each group, the position of the first letter that holds
-// it. With $sort and $first the server reads one index entry for each group,
-// however many letters the group has.
-func (s *Store) firstHolds(ctx context.Context, lane int, groups []int64) (map[int64]uint64, error) {
-	firsts, err := decodeAll[groupPosition](ctx, func() (*driver.Cursor, error) {
-		return s.events.Aggregate(ctx, bson.A{
-			bson.M{"$match": bson.M{"holds": true, "lane": lane, "group": bson.M{"$in": groups}}},
-			bson.M{"$sort": bson.D{{Key: "group", Value: 1}, {Key: "pos", Value: 1}}},
-			bson.M{"$group": bson.M{"_id": "$group", "group": bson.M{"$first": "$group"}, "pos": bson.M{"$first": "$pos"}}},
-		})
-	})
-	holds := make(map[int64]uint64, len(firsts))
-	for _, p := range firsts {
-		holds[p.Group] = position(p.Pos)
-	}
-	return holds, err
 }

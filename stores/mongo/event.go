@@ -154,6 +154,9 @@ func timestamps(positions []uint64) []bson.Timestamp {
 // inQueue matches a lane's pending events.
 func inQueue(lane int) bson.M { return bson.M{"state": statePending, "lane": lane} }
 
+// inQueues matches the pending events of several lanes.
+func inQueues(lanes []int) bson.M { return bson.M{"state": statePending, "lane": bson.M{"$in": lanes}} }
+
 // inLetters matches a lane's letters.
 func inLetters(lane int) bson.M {
 	return bson.M{"state": bson.M{"$in": bson.A{stateDead, stateHeld}}, "lane": lane}
@@ -174,4 +177,7 @@ func bytesOf(member string) bson.M {
 	return bson.M{"$cond": bson.A{bson.M{"$eq": bson.A{bson.M{"$type": member}, "binData"}}, bson.M{"$binarySize": member}, 0}}
 }
 
-var byPosition = bson.D{{Key: "pos", Value: 1}}
+var (
+	byPosition        = bson.D{{Key: "pos", Value: 1}}
+	byLaneAndPosition = bson.D{{Key: "lane", Value: 1}, {Key: "pos", Value: 1}}
+)

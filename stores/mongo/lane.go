@@ -55,6 +55,7 @@ type laneCache struct {
 // read.
 type lastClaim struct {
 	doc         laneDoc
+	batchBytes  int // the size of the open batch
 	rowsThatFit int // how many rows filled MaxBytes; zero if they did not
 }
 
@@ -81,14 +82,31 @@ func (s *Store) lockLane(ctx context.Context, lane int) (laneDoc, error) {
 // document.
 var errOutdated = errors.New("the lane has changed")
 
-// saveLane writes the next revision of doc, if the stored document still has doc's
-// revision and the token prev. It checks both, because a revision number can come
-// again after a restore or a rollback, and a token cannot.
-func (s *Store) saveLane(ctx context.Context, lane int, prev string, doc *laneDoc) error {
-	filter := bson.M{"_id": laneID(lane), "revision": doc.Revision, "token": prev}
-	doc.Revision++
-	result, err := s.state.ReplaceOne(ctx, filter, doc)
-	if err == nil && result.MatchedCount == 0 {
+// A laneSave is a lane's changed document, and the token that it had.
+type laneSave struct {
+	lane int
+	prev string
+	doc  *laneDoc
+}
+
+// saveLanes writes the next revision of each doc, if the stored document still has
+// doc's revision and the token prev. It checks both, because a revision number can
+// come again after a restore or a rollback, and a token cannot.
+func (s *Store) saveLanes(ctx context.Context, saves ...laneSave) error {
+	writes := make([]driver.WriteModel, len(saves))
+	for i, save := range saves {
+		if save.doc.Revision == 0 { // it has yet to be created, and then has revision 1
+			if _, err := s.lockLane(ctx, save.lane); err != nil {
+				return err
+			}
+			save.doc.Revision++
+		}
+		filter := bson.M{"_id": laneID(save.lane), "revision": save.doc.Revision, "token": save.prev}
+		save.doc.Revision++
+		writes[i] = driver.NewReplaceOneModel().SetFilter(filter).SetReplacement(save.doc)
+	}
+	result, err := s.state.BulkWrite(ctx, writes)
+	if err == nil && result.MatchedCount != int64(len(writes)) {
 		return errOutdated
 	}
 	return err

@@ -87,7 +87,7 @@ func (s *Store) Resolve(ctx context.Context, r ferry.Resolution) (int, error) {
 			return err
 		}
 		doc.Holding = false
-		return s.saveLane(ctx, r.Lane, doc.Token, &doc)
+		return s.saveLanes(ctx, laneSave{r.Lane, doc.Token, &doc})
 	})
 	if err != nil {
 		return 0, wrapError("resolve letters of", s.meta.Name, err)

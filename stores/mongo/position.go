@@ -145,5 +145,5 @@ func (s *Store) lowerSome(ctx context.Context, lane int, now uint64) (more bool,
 		open = append(open, ferry.Row{Pos: cmp.Or(lowered[pos], pos)})
 	}
 	doc.Positions = packPositions(open)
-	return size >= lowerBytes || len(updates) == lowerEvents, s.saveLane(ctx, lane, doc.Token, &doc)
+	return size >= lowerBytes || len(updates) == lowerEvents, s.saveLanes(ctx, laneSave{lane, doc.Token, &doc})
 }

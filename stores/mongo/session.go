@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -28,6 +29,10 @@ const (
 	// retryTimeout ends the retries of a caller who set no deadline.
 	retryTimeout = 2 * time.Minute
 
+	// convoyRetryTimeout ends those of a transaction on several lanes, so that one
+	// lane which stays locked does not stop the others for long.
+	convoyRetryTimeout = 2 * time.Second
+
 	// abortTimeout bounds the wait for an abort, after the caller has given up.
 	abortTimeout = time.Second
 
@@ -38,16 +43,22 @@ const (
 	registrationRenewal = registrationTTL / 4
 )
 
-// A laneSession runs the transactions of one lane. It is never ended: the
-// driver would then lend its id to the application, whose transaction might be
-// killed by mistake. The server forgets idle sessions by itself.
+// A laneSession runs the transactions of one lane, and of the convoys that start
+// with it. It is never ended: the driver would then lend its id to the application,
+// whose transaction might be killed by mistake. The server forgets idle sessions by itself.
 type laneSession struct {
 	*driver.Session
 	registered time.Time
+	lanes      []int // for which it is registered, in order
 }
 
 func (ls *laneSession) registrationID() string {
 	return fmt.Sprintf("session/%x", ls.ID().Lookup("id").Value)
+}
+
+func (ls *laneSession) lacks(lane int) bool {
+	_, found := slices.BinarySearch(ls.lanes, lane)
+	return !found
 }
 
 func (s *Store) takeSession(lane int) (*laneSession, error) {
@@ -72,26 +83,31 @@ func (s *Store) returnSession(lane int, session *laneSession) {
 
 // registerSession stores the session's id in the outbox, so that other processes
 // can kill it.
-func (s *Store) registerSession(ctx context.Context, lane int, session *laneSession) error {
-	if time.Since(session.registered) < registrationRenewal {
+func (s *Store) registerSession(ctx context.Context, lanes []int, session *laneSession) error {
+	fresh := time.Since(session.registered) < registrationRenewal
+	if fresh && !slices.ContainsFunc(lanes, session.lacks) {
 		return nil
 	}
-	registration := bson.M{"lane": lane, "session": session.ID(), "expires": fromNow(registrationTTL)}
+	if fresh { // lanes keep leaving and joining a convoy
+		lanes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(lanes, session.lanes))))
+	}
+	// A query for one lane, as the first release makes, also matches a list that has it.
+	registration := bson.M{"lane": lanes, "session": session.ID(), "expires": fromNow(registrationTTL)}
 	_, err := s.state.UpdateByID(ctx, session.registrationID(), bson.A{bson.M{"$set": registration}}, options.UpdateOne().SetUpsert(true))
-	if err == nil {
-		session.registered = time.Now()
+	if session.lanes = nil; err == nil { // a write that failed may still have taken effect
+		session.registered, session.lanes = time.Now(), lanes
 	}
 	return err
 }
 
-// killOtherSessions aborts the lane's transactions on all sessions but own. The
+// killOtherSessions aborts the lanes' transactions on all sessions but own. The
 // server lets a user kill that user's own sessions without any special right.
-func (s *Store) killOtherSessions(ctx context.Context, lane int, own *laneSession) error {
+func (s *Store) killOtherSessions(ctx context.Context, lanes []int, own *laneSession) error {
 	type registration struct {
 		Session bson.Raw `bson:"session"`
 	}
 	registrations, err := decodeAll[registration](ctx, func() (*driver.Cursor, error) {
-		return s.state.Find(ctx, bson.M{"lane": lane, "session": bson.M{"$exists": true}, "_id": bson.M{"$ne": own.registrationID()}})
+		return s.state.Find(ctx, bson.M{"lane": bson.M{"$in": lanes}, "session": bson.M{"$exists": true}, "_id": bson.M{"$ne": own.registrationID()}})
 	})
 	if err != nil || len(registrations) == 0 {
 		return err // to the server, an empty list means all of the user's sessions
@@ -110,34 +126,38 @@ func (s *Store) killSessions(ctx context.Context, sessions []bson.Raw) error {
 	return nil
 }
 
-// transactOnLane runs fn in a transaction, and retries if the transaction
-// certainly had no effect. A commit whose outcome is unknown is an error.
 func (s *Store) transactOnLane(ctx context.Context, lane int, fn func(context.Context) error) error {
 	if err := storekit.CheckLane(s.meta, lane); err != nil {
 		return err
 	}
+	return s.transactOnLanes(ctx, []int{lane}, fn)
+}
+
+// transactOnLanes runs fn in a transaction, and retries if the transaction
+// certainly had no effect. A commit whose outcome is unknown is an error.
+func (s *Store) transactOnLanes(ctx context.Context, lanes []int, fn func(context.Context) error) error {
 	ctx = withoutSession(ctx)
-	session, err := s.takeSession(lane)
+	session, err := s.takeSession(lanes[0])
 	if err != nil {
 		return err
 	}
-	defer s.returnSession(lane, session)
-	if err := s.registerSession(ctx, lane, session); err != nil {
+	defer s.returnSession(lanes[0], session)
+	if err := s.registerSession(ctx, lanes, session); err != nil {
 		return err
 	}
 
 	var killErr error
-	start, killAfter := time.Now(), firstKillAfter
+	start, killAfter, killed := time.Now(), firstKillAfter, false
 	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
 		again, err := session.attempt(ctx, fn)
 		if !again {
 			return err
 		}
-		if time.Since(start) > retryTimeout {
+		if waited := time.Since(start); waited > retryTimeout || waited > convoyRetryTimeout && len(lanes) > 1 && killed {
 			return errors.Join(err, killErr)
 		}
 		if hasCode(err, codeWriteConflict) && time.Since(start) > killAfter {
-			killErr = s.killOtherSessions(ctx, lane, session)
+			killErr, killed = s.killOtherSessions(ctx, lanes, session), true
 			killAfter = 2 * time.Since(start)
 		}
 		select {

@@ -16,12 +16,25 @@ import (
 func (s *Store) Claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
 	claimed, err := s.claim(ctx, c)
 	if err != nil {
-		return ferry.Claimed{}, wrapError(fmt.Sprintf("claim lane %d of", c.Lane), s.meta.Name, err)
+		return ferry.Claimed{}, s.claimError(c.Lane, err)
 	}
 	return claimed, nil
 }
 
-func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed, err error) {
+func (s *Store) claimError(lane int, err error) error {
+	return wrapError(fmt.Sprintf("claim lane %d of", lane), s.meta.Name, err)
+}
+
+func (s *Store) claim(ctx context.Context, c ferry.Claim) (ferry.Claimed, error) {
+	r, err := s.runOnLane(ctx, claimScript, c.Lane, claimArgs(c)...)
+	if err != nil {
+		return ferry.Claimed{}, err
+	}
+	return s.readClaimed(ctx, c, r)
+}
+
+// claimArgs returns the arguments of lua/claim.lua.
+func claimArgs(c ferry.Claim) []any {
 	args := []any{c.Prev, c.Token, c.Writer, c.Landed, encodeCause(c.Hold), min(c.MaxRows, math.MaxInt32), c.MaxBytes, smallPayload, len(c.Bury)}
 	for _, b := range c.Bury {
 		args = append(args, b.Pos, encodeCause(b.Cause))
@@ -29,10 +42,11 @@ func (s *Store) claim(ctx context.Context, c ferry.Claim) (claimed ferry.Claimed
 	for _, row := range c.Add {
 		args = append(args, encodeRecord(row))
 	}
-	r, err := s.runOnLane(ctx, claimScript, c.Lane, args...)
-	if err != nil {
-		return claimed, err
-	}
+	return args
+}
+
+// readClaimed reads the reply of lua/claim.lua, and fetches the batch if that lacks it.
+func (s *Store) readClaimed(ctx context.Context, c ferry.Claim, r *reply) (claimed ferry.Claimed, err error) {
 	if !r.more() {
 		return claimed, ferry.ErrConflict
 	}

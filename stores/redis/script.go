@@ -31,7 +31,9 @@ const (
 )
 
 var (
-	claimScript   = scriptFromFiles(flagMaster, "digits", "lane", "rights", "claim")
+	claimSource   = joinFiles("digits", "lane", "rights", "claim")
+	claimScript   = newScript(flagMaster, claimSource)
+	convoyScript  = newScript(flagMaster, "local function claim(KEYS, ARGV)\n"+claimSource+"end\n"+joinFiles("convoy"))
 	resolveScript = scriptFromFiles(flagMaster, "digits", "lane", "rights", "resolve")
 	respellScript = scriptFromFiles(flagMaster, "digits", "lane", "rights", "respell")
 	raiseScript   = scriptFromFiles(flagMaster, "digits", "lane", "raise")
@@ -46,8 +48,12 @@ var (
 	clockScript   = newScript(flagMaster, `return redis.call('TIME')`)
 )
 
-// scriptFromFiles joins files of the lua directory into one script.
 func scriptFromFiles(flags string, files ...string) *driver.Script {
+	return newScript(flags, joinFiles(files...))
+}
+
+// joinFiles joins files of the lua directory into one text.
+func joinFiles(files ...string) string {
 	var text []byte
 	for _, file := range files {
 		source, err := sources.ReadFile("lua/" + file + ".lua")
@@ -56,7 +62,7 @@ func scriptFromFiles(flags string, files ...string) *driver.Script {
 		}
 		text = append(text, source...)
 	}
-	return newScript(flags, string(text))
+	return string(text)
 }
 
 func newScript(flags, source string) *driver.Script {
