@@ -38,7 +38,7 @@ type laneClaim struct {
 	*ferry.Claim
 	*ferry.ClaimResult
 	lastClaim      // the lane as it was found, and in the end as it is left
-	known     bool // whether lastClaim is filled in
+	known     bool // whether doc need not be read
 	limit     int  // how many rows the batch may have
 	written   int  // the bytes of the events that the claim deletes, adds or changes
 }
@@ -46,22 +46,26 @@ type laneClaim struct {
 // errUnchanged ends a transaction that has nothing to commit.
 var errUnchanged = errors.New("no lane has changed")
 
-// claim makes claims in one transaction. If skip is set, it leaves alone the lanes
-// that have no rows.
-func (s *Store) claim(ctx context.Context, claims []ferry.Claim, skip bool) ([]ferry.ClaimResult, error) {
+// claim makes claims in one transaction. A convoy skips the lanes that have no rows.
+func (s *Store) claim(ctx context.Context, claims []ferry.Claim, convoy bool) ([]ferry.ClaimResult, error) {
 	if err := storekit.CheckConvoy(s.meta, claims); err != nil {
 		return nil, err
 	}
 	results, all, lanes := make([]ferry.ClaimResult, len(claims)), make([]*laneClaim, len(claims)), make([]int, len(claims))
 	for i := range claims {
 		all[i], lanes[i] = &laneClaim{Claim: &claims[i], ClaimResult: &results[i]}, claims[i].Lane
+		all[i].batchBytes = min(claims[i].MaxBytes, maxConvoyBytes) // a guess
 		if last := s.lanes[lanes[i]].swapLast(nil); last != nil && last.doc.Token == claims[i].Prev {
 			all[i].lastClaim, all[i].known = *last, true // saveLanes fails if this copy is out of date
 		}
 	}
-	err := s.transactOnLanes(ctx, lanes, func(ctx context.Context) error {
+	patience := retryTimeout
+	if convoy {
+		patience = convoyPatience
+	}
+	err := s.transactOnLanes(ctx, lanes, patience, func(ctx context.Context) error {
 		clear(results)
-		return s.takeSteps(ctx, all, skip)
+		return s.takeSteps(ctx, all, convoy)
 	})
 	if err != nil && !errors.Is(err, errUnchanged) {
 		return nil, err
@@ -69,6 +73,7 @@ func (s *Store) claim(ctx context.Context, claims []ferry.Claim, skip bool) ([]f
 	rows := 0
 	for _, c := range all {
 		if rows += len(c.Rows); c.Err == nil {
+			c.batchBytes = totalSize(c.Rows)
 			s.lanes[c.Lane].swapLast(new(c.lastClaim))
 		}
 	}
@@ -79,8 +84,8 @@ func (s *Store) claim(ctx context.Context, claims []ferry.Claim, skip bool) ([]f
 }
 
 // takeSteps takes each step of [ferry.Claim] for all the lanes at once.
-func (s *Store) takeSteps(ctx context.Context, all []*laneClaim, skip bool) error {
-	if err := s.readLanes(ctx, all, !skip); err != nil {
+func (s *Store) takeSteps(ctx context.Context, all []*laneClaim, convoy bool) error {
+	if err := s.readLanes(ctx, all, !convoy); err != nil {
 		return err
 	}
 	var current []*laneClaim
@@ -99,8 +104,8 @@ func (s *Store) takeSteps(ctx context.Context, all []*laneClaim, skip bool) erro
 	}
 	var saves []laneSave
 	for _, c := range current {
-		if c.Skipped = skip && c.MaxRows > 0 && len(c.doc.Positions)+len(c.Bury)+len(c.Add)+len(c.Rows)+c.Held == 0; !c.Skipped {
-			c.doc.Token, c.doc.Writer, c.doc.Positions, c.batchBytes = c.Token, c.Writer, packPositions(c.Rows), totalSize(c.Rows)
+		if c.Skipped = convoy && c.MaxRows > 0 && len(c.doc.Positions)+len(c.Bury)+len(c.Add)+len(c.Rows)+c.Held == 0; !c.Skipped {
+			c.doc.Token, c.doc.Writer, c.doc.Positions = c.Token, c.Writer, packPositions(c.Rows)
 			saves = append(saves, laneSave{c.Lane, c.Prev, &c.doc})
 		}
 	}
@@ -118,7 +123,7 @@ func (s *Store) readLanes(ctx context.Context, claims []*laneClaim, lock bool) (
 		if c.known {
 			continue
 		}
-		c.lastClaim = lastClaim{batchBytes: min(c.MaxBytes, maxConvoyBytes)}
+		c.doc = laneDoc{}
 		if !lock {
 			unknown[laneID(c.Lane)] = c
 		} else if c.doc, err = s.lockLane(ctx, c.Lane); err != nil {

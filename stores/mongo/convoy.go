@@ -20,7 +20,7 @@ func (s *Store) Self() ferry.Store { return s }
 
 // ClaimAll implements [ferry.ConvoyStore]. The lanes share one transaction and
 // the round trips of one claim, unless together they write more than 16 MiB.
-// Several lanes fail once they have met write conflicts for two seconds.
+// It fails once it has met write conflicts for two seconds.
 func (s *Store) ClaimAll(ctx context.Context, claims []ferry.Claim) ([]ferry.ClaimResult, error) {
 	if err := storekit.CheckConvoy(s.meta, claims); err != nil || len(claims) == 0 {
 		return nil, wrapError("claim lanes of", s.meta.Name, err)

@@ -64,6 +64,10 @@ func everyWrite(t *testing.T, db *driver.Database, store *mongo.Store) map[strin
 			_, err := store.Claim(ctx, storetest.Following(t, store, ferry.Claim{MaxRows: 1}))
 			return err
 		},
+		"ClaimAll": func(ctx context.Context) error {
+			_, err := store.ClaimAll(ctx, []ferry.Claim{storetest.Following(t, store, ferry.Claim{Add: storetest.Rows("d")})})
+			return err
+		},
 		"Resolve": func(ctx context.Context) error {
 			_, err := store.Resolve(ctx, ferry.Resolution{Positions: []uint64{1}})
 			return err

@@ -29,9 +29,9 @@ const (
 	// retryTimeout ends the retries of a caller who set no deadline.
 	retryTimeout = 2 * time.Minute
 
-	// convoyRetryTimeout ends those of a transaction on several lanes, so that one
-	// lane which stays locked does not stop the others for long.
-	convoyRetryTimeout = 2 * time.Second
+	// convoyPatience ends those of a convoy, so that one lane which stays locked
+	// does not stop the others for long.
+	convoyPatience = 2 * time.Second
 
 	// abortTimeout bounds the wait for an abort, after the caller has given up.
 	abortTimeout = time.Second
@@ -130,12 +130,13 @@ func (s *Store) transactOnLane(ctx context.Context, lane int, fn func(context.Co
 	if err := storekit.CheckLane(s.meta, lane); err != nil {
 		return err
 	}
-	return s.transactOnLanes(ctx, []int{lane}, fn)
+	return s.transactOnLanes(ctx, []int{lane}, retryTimeout, fn)
 }
 
 // transactOnLanes runs fn in a transaction, and retries if the transaction
-// certainly had no effect. A commit whose outcome is unknown is an error.
-func (s *Store) transactOnLanes(ctx context.Context, lanes []int, fn func(context.Context) error) error {
+// certainly had no effect. A commit whose outcome is unknown is an error. It gives
+// up on write conflicts once they have outlasted a kill and its patience.
+func (s *Store) transactOnLanes(ctx context.Context, lanes []int, patience time.Duration, fn func(context.Context) error) error {
 	ctx = withoutSession(ctx)
 	session, err := s.takeSession(lanes[0])
 	if err != nil {
@@ -153,7 +154,7 @@ func (s *Store) transactOnLanes(ctx context.Context, lanes []int, fn func(contex
 		if !again {
 			return err
 		}
-		if waited := time.Since(start); waited > retryTimeout || waited > convoyRetryTimeout && len(lanes) > 1 && killed {
+		if waited := time.Since(start); waited > retryTimeout || waited > patience && killed {
 			return errors.Join(err, killErr)
 		}
 		if hasCode(err, codeWriteConflict) && time.Since(start) > killAfter {

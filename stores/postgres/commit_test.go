@@ -13,6 +13,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -76,6 +77,11 @@ func TestWriteThatMissedTheStandbyHasFailed(t *testing.T) {
 	o.fill(1)
 	p.expectCancelToFail("a claim", claim(o))
 	p.expectCancelToFail("the claim that follows it, and finds nothing", claim(o))
+	o.fill(1)
+	p.expectCancelToFail("a convoy", func(ctx context.Context) error {
+		_, err := o.ClaimAll(ctx, storetest.Convoy(t, o, 10))
+		return err
+	})
 	p.expectCancelToFail("a redrive whose letters are gone", func(ctx context.Context) error {
 		_, err := o.Resolve(ctx, ferry.Resolution{Positions: []uint64{1}})
 		return err

@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/url"
 	"os/exec"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
+	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
@@ -250,6 +252,12 @@ func (o outbox) tour() {
 		o.t.Fatalf("leases, ready, pending, dead, held and letters are %s", got)
 	}
 	o.redrive(dead[0], letters[1].Pos, letters[2].Pos)
+	if results, err := o.ClaimAll(ctx, storetest.Convoy(o.t, o, 3)); !errors.Is(err, errors.ErrUnsupported) {
+		if testkit.Must(o.t, err); len(results[0].Rows) != 3 {
+			o.t.Fatalf("a convoy claimed %+v, want three rows", results)
+		}
+		o.claim(ferry.Claim{})
+	}
 	o.expect("a", "b", "c")
 	o.expect()
 	for _, name := range []string{"format", "logged tables", "clone"} {

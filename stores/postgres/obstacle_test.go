@@ -50,10 +50,11 @@ func (o outbox) expectEveryCallToFail(cause, table string) {
 	_, ready := s.Ready(ctx)
 	_, load := s.Load(ctx, 0)
 	_, claim := s.Claim(ctx, ferry.Claim{Token: "t"})
+	_, convoy := s.ClaimAll(ctx, []ferry.Claim{{Token: "t"}})
 	_, stats := s.Stats(ctx)
 	_, letters := s.Letters(ctx, ferry.LetterQuery{Limit: 1})
 	_, resolve := s.Resolve(ctx, ferry.Resolution{Positions: []uint64{1}})
-	for _, err := range []error{ready, load, claim, stats, letters, resolve} {
+	for _, err := range []error{ready, load, claim, convoy, stats, letters, resolve} {
 		testkit.WantError(o.t, err, nil, cause, table)
 	}
 	s.expectFinding("skipped rows", ferry.SeverityProblem, cause)

@@ -11,8 +11,8 @@ import (
 // Self implements [ferry.ConvoyStore].
 func (s *Store) Self() ferry.Store { return s }
 
-// ClaimAll implements [ferry.ConvoyStore] in one script. If that has run for 2 ms,
-// it leaves the remaining lanes to another.
+// ClaimAll implements [ferry.ConvoyStore] in one script. Once that has handled about
+// 1,000 rows or 1 MiB, it leaves the remaining lanes to another.
 func (s *Store) ClaimAll(ctx context.Context, claims []ferry.Claim) ([]ferry.ClaimResult, error) {
 	results := make([]ferry.ClaimResult, 0, len(claims))
 	err := storekit.CheckConvoy(s.meta, claims)

@@ -16,6 +16,7 @@ import (
 // A Store is what each of Ferry's stores is.
 type Store interface {
 	ferry.Store
+	ferry.ConvoyStore
 	ferry.Waker
 	ferry.Diagnoser
 	NoTx() ferry.Appender

@@ -7,6 +7,9 @@
 --   the number of the batch's rows that are in the list
 --   the number that are in `front`, and then their positions
 --   the batch's records, unless the caller is to fetch them
+--
+-- A second value, which only convoy.lua sees, is the work done: one for each row
+-- that was handled by itself, and one for each KiB that was read.
 local prev, token, writer, landed, holdCause = ARGV[1], ARGV[2], ARGV[3], ARGV[4] == '1', ARGV[5]
 local maxRows, maxBytes, smallPayload, burials = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8]), tonumber(ARGV[9])
 
@@ -24,7 +27,7 @@ local open = redis.call('HMGET', state, 'token', 'head', 'loose', 'run', 'large'
 if (open[1] or '') ~= prev then
   return {}
 end
-local head, large = tonumber(open[2]) or 0, open[5]
+local head, large, work = tonumber(open[2]) or 0, open[5], #ARGV - 9
 
 -- Moves the list's records up to a position into `front`.
 local function moveToFront(last)
@@ -33,7 +36,7 @@ local function moveToFront(last)
     if not record then
       return
     end
-    head = head + 1
+    head, work = head + 1, work + 1 + #record / 1024
     local name = digits(head)
     redis.call('HSET', rows, name, record)
     redis.call('ZADD', front, name, name)
@@ -62,6 +65,7 @@ if landed then
     local name = nameOf(tonumber(pos))
     redis.call('ZREM', front, name)
     redis.call('HDEL', rows, name)
+    work = work + 1
   end
   local inList = tonumber(open[4]) or 0
   if inList > 0 then
@@ -92,7 +96,7 @@ if large and listLength == 0 then
   redis.call('HDEL', state, 'large')
 elseif listRows >= manyRows and listRows * smallPayload <= maxBytes and not large and not holding and redis.call('EXISTS', front) == 0 then
   saveBatch({}, listRows)
-  return { 0, head, listRows, 0 }
+  return { 0, head, listRows, 0 }, work
 end
 
 local firstHold = { [noGroup] = math.huge }
@@ -175,4 +179,4 @@ local before = #result
 for i = 1, taken do
   result[before + i] = records[i]
 end
-return result
+return result, work + seen + (wantedBytes + heldBytes) / 1024

@@ -2,14 +2,9 @@
 -- its KEYS and ARGV. Each lane has seven keys, and its arguments follow their number.
 --
 -- Returns for each lane what `claim` does, or 0 if the lane was skipped. Redis serves
--- nobody else meanwhile, so once maxMicros have passed it starts no other claim. The
--- caller sends the rest again.
-local maxMicros = 2000
-
-local function micros()
-  local time = redis.call('TIME')
-  return time[1] * 1000000 + time[2]
-end
+-- nobody else meanwhile, so once the claims' work adds up to maxWork it starts no
+-- other, and the caller sends the rest again. TIME stands still during a script.
+local maxWork, workOfALane = 1000, 10
 
 -- unpack fails on a long list.
 local function slice(list, before, count)
@@ -28,20 +23,19 @@ local function isIdle(queue, state, front, prev)
   return (open[1] or '') == prev and (open[2] or '0') == '0'
 end
 
-local results, at, start = {}, 1, nil
+local results, at, done = {}, 1, 0
 for key = 0, #KEYS - 1, 7 do
-  local count, result = tonumber(ARGV[at]), 0
+  local count, result, work = tonumber(ARGV[at]), 0, nil
   -- A claim has nine arguments unless it has rows to bury or add.
   if count > 9 or not isIdle(KEYS[key + 1], KEYS[key + 2], KEYS[key + 3], ARGV[at + 1]) then
-    local now = micros()
-    start = start or now
-    if now - start > maxMicros then
+    if done >= maxWork then
       break
     end
-    result = claim(slice(KEYS, key, 7), slice(ARGV, at, count))
+    result, work = claim(slice(KEYS, key, 7), slice(ARGV, at, count))
     if result.err then
       return result
     end
+    done = done + workOfALane + (work or 0)
   end
   results[#results + 1], at = result, at + 1 + count
 end
