@@ -6,6 +6,7 @@
 //   - [Telemetry.RelayHooks] and [Telemetry.KafkaHooks] describe a relay's work.
 //   - [Telemetry.Handler] continues the trace in a consumer.
 //   - [Telemetry.Observe] measures an outbox's backlog.
+//   - [Telemetry.Named] gives an outbox the name that it has in a fleet.
 //
 // Each works without the others. The context travels in the event's headers,
 // so it reaches the consumer through any relay.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -13,8 +15,30 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry"
 )
 
-// statusTimeout is half of what Prometheus allows a scrape by default.
-const statusTimeout = 5 * time.Second
+const (
+	// statusTimeout is half of what Prometheus allows a scrape by default.
+	statusTimeout = 5 * time.Second
+
+	// A collection reads maxReads outboxes at once. One that has taken slowRead no
+	// longer counts, so that those that hang do not hide the others.
+	maxReads = 16
+	slowRead = 500 * time.Millisecond
+)
+
+// observed are the outboxes of a Telemetry. One callback reads them all: the SDK
+// runs callbacks one after another, so that their timeouts would add up.
+type observed struct {
+	register sync.Once
+	err      error
+
+	mu       sync.RWMutex // held for the length of a collection
+	outboxes []*observedOutbox
+}
+
+type observedOutbox struct {
+	store ferry.Store
+	attrs identity
+}
 
 // Observe reports the state of an outbox, from any process, until stop is called.
 // The gauges are ferry.outbox.pending, .dead, .held, .oldest_age, .relays,
@@ -24,6 +48,48 @@ const statusTimeout = 5 * time.Second
 // fails or takes over five seconds, ferry.outbox.up is 0, the other gauges are
 // left out, and the error goes to [otel.Handle].
 func (t *Telemetry) Observe(store ferry.Store) (stop func(), err error) {
+	o := t.observed
+	if o.register.Do(func() { o.err = t.registerGauges() }); o.err != nil {
+		return nil, fmt.Errorf("ferryotel: observe outbox %q: %w", store.Meta().Name, o.err)
+	}
+	outbox := &observedOutbox{store, t.identify(store.Meta())}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.outboxes = append(o.outboxes, outbox)
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.outboxes = slices.DeleteFunc(o.outboxes, func(other *observedOutbox) bool { return other == outbox })
+	}, nil
+}
+
+// read calls report for each outbox, one call at a time.
+func (o *observed) read(ctx context.Context, report func(identity, ferry.Status, error)) {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	var (
+		reads     sync.WaitGroup
+		reporting sync.Mutex
+		places    = make(chan struct{}, maxReads)
+	)
+	for _, outbox := range o.outboxes {
+		places <- struct{}{}
+		reads.Go(func() {
+			leave := sync.OnceFunc(func() { <-places })
+			defer leave()
+			defer time.AfterFunc(slowRead, leave).Stop()
+			status, err := ferry.ReadStatus(ctx, outbox.store)
+			reporting.Lock()
+			defer reporting.Unlock()
+			report(outbox.attrs, status, err)
+		})
+	}
+	reads.Wait()
+}
+
+func (t *Telemetry) registerGauges() (err error) {
 	var all []metric.Observable
 	gauge := func(name, unit, description string) metric.Float64Observable {
 		g, failure := t.meter.Float64ObservableGauge("ferry.outbox."+name, metric.WithUnit(unit), metric.WithDescription(description))
@@ -40,16 +106,13 @@ func (t *Telemetry) Observe(store ferry.Store) (stop func(), err error) {
 		stuck   = gauge("stuck_lanes", "{lane}", "Lanes in which some or all events are not moving.")
 		open    = gauge("open_transaction_age", "s", "Age of the oldest open transaction that has enqueued, or zero.")
 	)
-	attrs := metric.WithAttributes(outboxKey.String(store.Meta().Name))
-	collect := func(ctx context.Context, o metric.Observer) error {
-		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-		defer cancel()
-		s, err := ferry.ReadStatus(ctx, store)
+	report := func(o metric.Observer, outbox identity, s ferry.Status, err error) {
+		attrs := metric.WithAttributes(outbox()...)
 		if err != nil {
 			// Returned, the error would make a periodic reader drop every metric.
 			otel.Handle(err)
 			o.ObserveFloat64(up, 0, attrs)
-			return nil
+			return
 		}
 		o.ObserveFloat64(up, 1, attrs)
 		o.ObserveFloat64(pending, float64(s.Pending), attrs)
@@ -59,20 +122,15 @@ func (t *Telemetry) Observe(store ferry.Store) (stop func(), err error) {
 		o.ObserveFloat64(relays, workingRelays(s), attrs)
 		o.ObserveFloat64(stuck, stuckLanes(s), attrs)
 		o.ObserveFloat64(open, s.OpenTransaction.Age.Seconds(), attrs, transactionName(s.OpenTransaction))
-		return nil
-	}
-	var registration metric.Registration
-	if err == nil {
-		registration, err = t.meter.RegisterCallback(collect, all...)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("ferryotel: observe outbox %q: %w", store.Meta().Name, err)
+		return err
 	}
-	return func() {
-		if err := registration.Unregister(); err != nil {
-			otel.Handle(err)
-		}
-	}, nil
+	_, err = t.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		t.observed.read(ctx, func(outbox identity, s ferry.Status, err error) { report(o, outbox, s, err) })
+		return nil
+	}, all...)
+	return err
 }
 
 func oldestAge(s ferry.Status) float64 {

@@ -23,11 +23,11 @@ const maxLinks = 128
 // those batches; ferry.delivery.duration, from enqueue to landing;
 // ferry.relay.errors; and ferry.relay.dead_letters.
 func (t *Telemetry) RelayHooks(store ferry.Store) ferry.Hooks {
-	ctx, outbox := context.Background(), outboxKey.String(store.Meta().Name)
+	ctx, outbox := context.Background(), t.identify(store.Meta())
 	return ferry.Hooks{
 		OnPublished: func(b ferry.BatchInfo) {
-			topic := t.measureEvents(ctx, b)
-			attrs := append(operation(semconv.MessagingOperationTypeSend, topic), outbox)
+			topic := t.measureEvents(ctx, b, outbox)
+			attrs := outbox(operation(semconv.MessagingOperationTypeSend, topic)...)
 			ctx, span := t.tracer.Start(ctx, strings.TrimSpace("send "+topic), trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(b.Start),
 				trace.WithAttributes(attrs...), trace.WithAttributes(laneKey.Int(b.Lane), semconv.MessagingBatchMessageCount(len(b.Messages))))
 			if span.IsRecording() {
@@ -37,24 +37,24 @@ func (t *Telemetry) RelayHooks(store ferry.Store) ferry.Hooks {
 			t.sending.Record(ctx, b.End.Sub(b.Start).Seconds(), metric.WithAttributes(attrs...))
 		},
 		OnDead: func(l ferry.Letter) {
-			t.dead.Add(ctx, 1, metric.WithAttributes(outbox, semconv.MessagingDestinationName(l.Topic), kindKey.String(string(l.Kind))))
+			t.dead.Add(ctx, 1, metric.WithAttributes(outbox(semconv.MessagingDestinationName(l.Topic), kindKey.String(string(l.Kind)))...))
 		},
 		OnError: func(_ ferry.LaneInfo, err error) {
-			t.failures.Add(ctx, 1, metric.WithAttributes(outbox, errorType(err)))
+			t.failures.Add(ctx, 1, metric.WithAttributes(outbox(errorType(err))...))
 		},
 	}
 }
 
 // measureEvents returns the batch's topic, or "" if it has several.
-func (t *Telemetry) measureEvents(ctx context.Context, b ferry.BatchInfo) (only string) {
-	outbox, ages := outboxKey.String(b.Outbox), map[string][]float64{}
+func (t *Telemetry) measureEvents(ctx context.Context, b ferry.BatchInfo, outbox identity) (only string) {
+	ages := map[string][]float64{}
 	for _, m := range b.Messages {
 		// The writer's clock may be ahead of the relay's.
 		ages[m.Topic] = append(ages[m.Topic], max(0, b.End.Sub(m.Time).Seconds()))
 	}
 	for topic, seconds := range ages {
-		t.sent.Add(ctx, int64(len(seconds)), metric.WithAttributes(append(operation(semconv.MessagingOperationTypeSend, topic), outbox)...))
-		options := []metric.RecordOption{metric.WithAttributes(outbox, semconv.MessagingDestinationName(topic))}
+		t.sent.Add(ctx, int64(len(seconds)), metric.WithAttributes(outbox(operation(semconv.MessagingOperationTypeSend, topic)...)...))
+		options := []metric.RecordOption{metric.WithAttributes(outbox(semconv.MessagingDestinationName(topic))...)}
 		for _, age := range seconds {
 			t.delivery.Record(ctx, age, options...)
 		}

@@ -21,6 +21,7 @@ const scope = "github.com/ferry-outbox/ferry-go/ferry/ferryotel"
 
 const (
 	outboxKey = attribute.Key("ferry.outbox")
+	idKey     = attribute.Key("ferry.outbox.id")
 	laneKey   = attribute.Key("ferry.lane")
 	kindKey   = attribute.Key("ferry.letter.kind")
 	typeKey   = attribute.Key("ferry.event.type")
@@ -46,6 +47,10 @@ type Telemetry struct {
 	meter      metric.Meter
 	propagator propagation.TextMapPropagator
 
+	name      string // see [Telemetry.Named]
+	namesakes *namesakes
+	observed  *observed
+
 	sent, consumed, failures, dead, fences, aborts, growths metric.Int64Counter
 	sending, processing, delivery                           metric.Float64Histogram
 }
@@ -65,6 +70,8 @@ func New(cfg Config) (*Telemetry, error) {
 		tracer:     cfg.TracerProvider.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)),
 		meter:      cfg.MeterProvider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL)),
 		propagator: cfg.Propagator,
+		namesakes:  new(namesakes),
+		observed:   new(observed),
 	}
 	if err := t.createInstruments(); err != nil {
 		return nil, fmt.Errorf("ferryotel: create instruments: %w", err)
