@@ -15,10 +15,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
 	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
+	api "go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/sdk/metric"
 
-	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/ferryotel"
 )
 
@@ -62,7 +63,8 @@ func newMonitor(flag string) (*monitor, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.provider = metric.NewMeterProvider(metric.WithReader(exporter))
+	// By default the SDK merges the series beyond 2,000, which a fleet can have.
+	m.provider = metric.NewMeterProvider(metric.WithReader(exporter), metric.WithCardinalityLimit(0))
 	if m.Telemetry, err = ferryotel.New(ferryotel.Config{MeterProvider: m.provider}); err != nil {
 		return nil, err
 	}
@@ -70,17 +72,28 @@ func newMonitor(flag string) (*monitor, error) {
 	return m, err
 }
 
+// observeUnopened reports outboxes that could not be opened as down.
+func (m *monitor) observeUnopened(names func() []string) error {
+	_, err := m.provider.Meter("ferry").Float64ObservableGauge("ferry.outbox.up",
+		api.WithDescription("Whether the outbox's state could be read."),
+		api.WithFloat64Callback(func(_ context.Context, o api.Float64Observer) error {
+			for _, name := range names() {
+				o.Observe(0, api.WithAttributes(attribute.String("ferry.outbox", name)))
+			}
+			return nil
+		}))
+	return err
+}
+
 // serve answers requests until close.
-func (m *monitor) serve(relay *ferry.Relay, store ferry.Store, log *slog.Logger) error {
+func (m *monitor) serve(health func(outboxes ...string) error, log *slog.Logger) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("metrics are incomplete", "error", err) }))
-	if _, err := m.Observe(store); err != nil { // it ends with the provider
-		return err
-	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	// An outbox that is opened during a scrape can be reported twice, which must not fail it.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}))
 	// A restart mends no outage of Kafka or of the store, so liveness ignores them.
-	mux.Handle("GET /livez", probe(func() error { return nil }))
-	mux.Handle("GET /readyz", probe(relay.Health))
+	mux.Handle("GET /livez", probe(func(...string) error { return nil }))
+	mux.Handle("GET /readyz", probe(health))
 	m.server.Handler, m.server.ReadTimeout, m.server.WriteTimeout = mux, requestTimeout, requestTimeout
 	m.server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 
@@ -90,12 +103,11 @@ func (m *monitor) serve(relay *ferry.Relay, store ferry.Store, log *slog.Logger)
 			log.Error("no longer listening", "error", err)
 		}
 	}()
-	return nil
 }
 
-func probe(check func() error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		if err := check(); err != nil {
+func probe(check func(outboxes ...string) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := check(r.URL.Query()["outbox"]...); err != nil {
 			http.Error(w, escape(oneLine(err.Error())), http.StatusServiceUnavailable)
 			return
 		}

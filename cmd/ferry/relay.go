@@ -21,6 +21,7 @@ const backlogInterval = time.Second
 type relayCmd struct {
 	outboxFlags
 	UntilEmpty      bool          `help:"Stop when nothing is pending."`
+	Rescan          time.Duration `default:"10s" placeholder:"DURATION" help:"With a list or a pattern in --outbox, how often to look for outboxes that have come or gone (default 10s)."`
 	Name            string        `placeholder:"NAME" help:"Name in logs and in status (default: the host's)."`
 	Batch           int           `placeholder:"N" help:"Most events in a batch (default 100, growing to 1000 under backlog)."`
 	BatchBytes      int           `placeholder:"N" help:"Most bytes in a batch (default 1 MiB)."`
@@ -67,6 +68,9 @@ func (c *relayCmd) run(ctx context.Context, con *console) (err error) {
 		return err
 	}
 	defer pub.Close()
+	if storeurl.IsMany(c.Outbox) {
+		return c.runFleet(ctx, con, pub, relayConfig, mon)
+	}
 	outbox, err := c.open(ctx)
 	if err != nil {
 		return err
@@ -77,7 +81,8 @@ func (c *relayCmd) run(ctx context.Context, con *console) (err error) {
 	}
 	relay, err := ferry.NewRelay(outbox.Store, pub, relayConfig)
 	if err == nil && mon != nil {
-		err = mon.serve(relay, outbox.Store, log)
+		_, err = mon.Observe(outbox.Store) // it ends with the provider
+		mon.serve(func(...string) error { return relay.Health() }, log)
 	}
 	if err != nil {
 		return err

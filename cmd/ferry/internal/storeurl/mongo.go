@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/event"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -18,6 +20,8 @@ import (
 )
 
 const disconnectTimeout = 2 * time.Second
+
+var eventsCollection = regexp.MustCompile(`^ferry\.([^.]+)\.events$`)
 
 type mongoDB struct {
 	db   *driver.Database
@@ -92,6 +96,33 @@ func (d mongoDB) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), disconnectTimeout)
 	defer cancel()
 	_ = d.db.Client().Disconnect(ctx) // the server cleans up after a client that is gone
+}
+
+func (d mongoDB) At(ref Ref) Database {
+	d.name, d.db = ref.Name, d.db.Client().Database(cmp.Or(ref.Place, d.db.Name()))
+	return d
+}
+
+func (d mongoDB) list(ctx context.Context, place string) (refs []Ref, err error) {
+	databases := []string{place}
+	if strings.Contains(place, "*") {
+		databases, err = d.db.Client().ListDatabaseNames(ctx, bson.M{}, options.ListDatabases().SetAuthorizedDatabases(true))
+	}
+	matches := matcher(place)
+	for _, database := range databases {
+		if !matches(database) {
+			continue
+		}
+		db := d.db.Client().Database(cmp.Or(database, d.db.Name()))
+		collections, failure := db.ListCollectionNames(ctx, bson.M{}, options.ListCollections().SetAuthorizedCollections(true))
+		err = cmp.Or(err, failure)
+		for _, collection := range collections {
+			if m := eventsCollection.FindStringSubmatch(collection); m != nil {
+				refs = append(refs, Ref{database, m[1]})
+			}
+		}
+	}
+	return refs, err
 }
 
 func (d mongoDB) Migrate(ctx context.Context) error { return mongo.Migrate(ctx, d.db, d.name, d.cfg) }

@@ -56,6 +56,25 @@ func (d postgresDB) ping(ctx context.Context) error { return d.pool.Ping(ctx) }
 
 func (d postgresDB) Close() { d.pool.Close() }
 
+func (d postgresDB) At(ref Ref) Database {
+	d.name, d.cfg.Schema = ref.Name, cmp.Or(ref.Place, d.cfg.Schema)
+	return d
+}
+
+// listSQL knows an outbox by two of its tables, and locks neither.
+const listSQL = `
+SELECT CASE WHEN $1::text = '' THEN '' ELSE n.nspname::text END, left(c.relname, -length('_horizon'))
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind = 'r' AND right(c.relname, length('_horizon')) = '_horizon'
+  AND ($1 <> '' OR n.nspname = $2::text OR $2 = '' AND pg_table_is_visible(c.oid))
+  AND EXISTS (SELECT FROM pg_catalog.pg_class l
+              WHERE l.relnamespace = n.oid AND l.relname = (left(c.relname, -length('_horizon')) || '_lanes')::name)`
+
+func (d postgresDB) list(ctx context.Context, place string) ([]Ref, error) {
+	rows, _ := d.pool.Query(ctx, listSQL, place, d.cfg.Schema) // the rows keep the error
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Ref])
+}
+
 // Migrate fails for a role that may not add the revision, which [postgres.Migrate] lets pass.
 func (d postgresDB) Migrate(ctx context.Context) error {
 	if err := postgres.Migrate(ctx, d.pool, d.name, d.cfg); err != nil {

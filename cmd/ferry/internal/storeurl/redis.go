@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	driver "github.com/redis/go-redis/v9"
@@ -101,6 +103,37 @@ func (d redisDB) ping(ctx context.Context) error {
 }
 
 func (d redisDB) Close() { _ = d.client.Close() }
+
+func (d redisDB) At(ref Ref) Database {
+	d.name, d.cfg.HashTag = ref.Name, cmp.Or(ref.Place, d.cfg.HashTag)
+	return d
+}
+
+var metaKey = regexp.MustCompile(`^ferry:\{([^{}]+)\}:([^:]+):meta$`)
+
+func (d redisDB) list(ctx context.Context, place string) (refs []Ref, err error) {
+	var mu sync.Mutex
+	scan := func(ctx context.Context, node driver.Cmdable) error {
+		keys := node.Scan(ctx, 0, "ferry:{*}:*:meta", 1000).Iterator()
+		for keys.Next(ctx) {
+			m := metaKey.FindStringSubmatch(keys.Val())
+			mu.Lock()
+			if m != nil && place != "" {
+				refs = append(refs, Ref{m[1], m[2]})
+			} else if m != nil && m[1] == cmp.Or(d.cfg.HashTag, m[2]) {
+				refs = append(refs, Ref{Name: m[2]})
+			}
+			mu.Unlock()
+		}
+		return keys.Err()
+	}
+	if cluster, ok := d.client.(*driver.ClusterClient); ok {
+		err = cluster.ForEachMaster(ctx, func(ctx context.Context, node *driver.Client) error { return scan(ctx, node) })
+	} else {
+		err = scan(ctx, d.client)
+	}
+	return refs, err
+}
 
 func (d redisDB) Migrate(ctx context.Context) error {
 	return redis.Migrate(ctx, d.client, d.name, d.cfg)

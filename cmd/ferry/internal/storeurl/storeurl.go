@@ -31,7 +31,14 @@ type Database interface {
 	Open(ctx context.Context) (*Outbox, error)
 	Close()
 
+	// At returns another outbox's Database, on the same connection.
+	At(Ref) Database
+
 	ping(ctx context.Context) error
+
+	// list returns at least the outboxes whose place matches. For an empty place they
+	// are those where the Config says, and their Refs have no place either.
+	list(ctx context.Context, place string) ([]Ref, error)
 }
 
 // Chunks are the rows of an import. An error ends them.
