@@ -31,7 +31,7 @@ type convoy struct {
 	change  context.CancelFunc // makes run look at joining; nil while it is not running
 
 	// These belong to run.
-	riders []*rider // in order of joining
+	riders []*rider // in order of their fitness to drive
 	relief int      // how many riders take turns with the first to drive
 	more   bool     // the last trip found rows
 }
@@ -44,6 +44,8 @@ type rider struct {
 	backlog bool
 	err     error
 }
+
+func byLane(a, b *rider) int { return cmp.Compare(a.lane.Lane, b.lane.Lane) }
 
 // ride returns when the lane has a backlog, has failed or is to be handed over,
 // or when the convoy cannot go on. It reports whether the lane is to run alone.
@@ -79,6 +81,7 @@ func (c *convoy) board(change context.CancelFunc) bool {
 	defer c.mu.Unlock()
 	c.riders, c.joining, c.change = append(c.riders, c.joining...), nil, change
 	c.dropOff(func(r *rider) bool { return r.stop.Err() != nil || c.impossible.Load() })
+	slices.SortFunc(c.riders, func(a, b *rider) int { return cmp.Or(cmp.Compare(a.failedOpens, b.failedOpens), byLane(a, b)) })
 	if len(c.riders) == 0 {
 		c.change, c.more = nil, false
 	}
@@ -100,7 +103,7 @@ func (c *convoy) dropOff(leaves func(*rider) bool) bool {
 
 // travel makes trips until a lane wants to get on or off.
 func (c *convoy) travel(unchanged context.Context, change context.CancelFunc) {
-	riders := slices.SortedFunc(slices.Values(c.riders), func(a, b *rider) int { return cmp.Compare(a.lane.Lane, b.lane.Lane) })
+	riders := slices.SortedFunc(slices.Values(c.riders), byLane)
 	workers, lanes := make([]*worker, len(riders)), make([]*laneSender, len(riders))
 	ctx, abandon := context.WithCancel(riders[0].ctx)
 	defer abandon()
@@ -123,6 +126,7 @@ func (c *convoy) travel(unchanged context.Context, change context.CancelFunc) {
 		if !ready {
 			// The other lanes' ids may work, or fail for reasons of their own.
 			driver.err, c.more = err, false
+			driver.failedOpens++
 			c.dropOff(func(r *rider) bool { return err != nil || r == driver })
 			return
 		}
@@ -135,6 +139,9 @@ func (c *convoy) travel(unchanged context.Context, change context.CancelFunc) {
 
 // nextDriver returns the rider whose id has rested the longest.
 func (c *convoy) nextDriver() *rider {
+	if !slices.ContainsFunc(c.riders, func(r *rider) bool { return r.producer != nil }) {
+		c.relief = 0
+	}
 	return slices.MinFunc(c.riders[:min(1+c.relief, len(c.riders))], func(a, b *rider) int { return a.sentAt.Compare(b.sentAt) })
 }
 
@@ -142,12 +149,8 @@ func (c *convoy) trip(ctx context.Context, driver *rider, riders []*rider, lanes
 	sent, start := driver.sentAt, time.Now()
 	transactional := driver.producer.Writer() != ""
 	legs := driver.drive(ctx, lanes)
-	switch rested := start.Sub(sent); {
-	case driver.sentAt.Equal(sent):
-	case rested < idRest && transactional:
+	if !driver.sentAt.Equal(sent) && start.Sub(sent) < idRest && transactional {
 		c.relief = min(c.relief+1, convoyIDs-1)
-	case rested > idleProducer && !sent.IsZero():
-		c.relief = 0
 	}
 	c.more = false
 	for i, r := range riders {

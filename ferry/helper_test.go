@@ -21,14 +21,16 @@ func newStore(t testing.TB, lanes int) *memory.Store {
 	return store
 }
 
-// write enqueues events that are written as "key:value", with that as their id.
+// write enqueues, all at once, events that are written as "key:value", with that as their id.
 func write(t testing.TB, store *memory.Store, events ...string) {
 	t.Helper()
 	f := ferry.New(store, codec.Bytes(), ferry.Route[[]byte]{Topic: "events"})
+	var all []ferry.Event[[]byte]
 	for _, e := range events {
 		key, value, _ := strings.Cut(e, ":")
-		testkit.Must(t, f.EnqueueEvents(t.Context(), store.NoTx(), ferry.Event[[]byte]{ID: e, Key: []byte(key), Value: []byte(value)}))
+		all = append(all, ferry.Event[[]byte]{ID: e, Key: []byte(key), Value: []byte(value)})
 	}
+	testkit.Must(t, f.EnqueueEvents(t.Context(), store.NoTx(), all...))
 }
 
 // A picky publisher is idempotent, and takes a millisecond to send. Until it is

@@ -14,10 +14,12 @@ import (
 )
 
 // If a lane is fenced cloneFences times within cloneWindow while its relay has
-// the lease, a relay of a copy of the database must be using its id.
+// the lease, a relay of a copy of the database must be using its id. Fences within
+// sameFence count as one: each lane of a lost convoy fences its writer.
 const (
 	cloneFences = 3
 	cloneWindow = time.Minute
+	sameFence   = time.Second
 )
 
 // A worker runs one tenure after another, for as long as its relay has the lane.
@@ -28,8 +30,9 @@ type worker struct {
 	convoy   *convoy
 	guard    *fenceGuard
 
-	opened int       // the guard's count when the producer was opened
-	sentAt time.Time // when it last sent
+	opened      int       // the guard's count when the producer was opened
+	sentAt      time.Time // when it last sent
+	failedOpens int       // for the convoy
 
 	ctx     context.Context // ends when the lane is gone
 	abandon context.CancelFunc
@@ -103,7 +106,7 @@ func (w *worker) failed(err error) int {
 	switch {
 	case errors.Is(err, ErrPoison):
 		return 1 // no backoff: the next batch is half the size
-	case errors.Is(err, ErrFenced):
+	case errors.Is(err, ErrFenced) && (len(w.fences) == 0 || time.Since(w.fences[len(w.fences)-1]) > sameFence):
 		w.fences = append(w.fences, time.Now())
 	}
 	w.failures++

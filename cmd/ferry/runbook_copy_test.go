@@ -144,7 +144,9 @@ func TestABackupTakenUnderLoadIsDelivered(t *testing.T) {
 func recoverFromBackup(t *testing.T, o operator, b backup, elsewhere bool) {
 	// At the dump each lane has an open batch, of which one has landed, and a backlog.
 	proxy, broker := proxiedBroker(t)
-	relay := o.through(broker).relay("--transactional", "--send-timeout", "5m", "--transaction-timeout", "10m")
+	flags := []string{"--transactional", "--send-timeout", "5m", "--transaction-timeout", "10m"}
+	relay, second := o.through(broker).relay(flags...), o.through(broker).relay(flags...) // one relay would commit both lanes together
+	o.awaitOwners(2)
 	o.write()
 	o.awaitDrained() // a relay that starts sends EndTxn too, to check its rights
 	landed, inFlight := proxy.HoldReply(kmsg.EndTxn), proxy.Hold(kmsg.EndTxn)
@@ -156,6 +158,7 @@ func recoverFromBackup(t *testing.T, o operator, b backup, elsewhere bool) {
 	inFlight.Release()
 	o.deliveredOnce()
 	stop(relay)
+	stop(second)
 	ids := map[string]string{}
 	for _, r := range o.records() {
 		ids[string(r.Value)] = header(r, "ferry-id")
