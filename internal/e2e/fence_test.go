@@ -177,7 +177,7 @@ func TestRelayFrozenBeforeItsProducerCostsOneFence(t *testing.T) {
 
 		open.release()
 		a.thaw()
-		testkit.Eventually(t, "A has its producer", func() bool { return a.count("claim") > 0 })
+		testkit.Eventually(t, "A has its producer", func() bool { return a.count("opened") > 0 })
 		for range 5 {
 			r.write(keys(3)...)
 			r.await(0, 0)

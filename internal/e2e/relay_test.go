@@ -82,9 +82,20 @@ func (a *relay) publisher() *kafka.Publisher {
 	return pub
 }
 
+// start runs the relay with steps, which makes each of its lanes run alone.
 func (a *relay) start() *relay {
 	pub := a.publisher()
-	a.running = testkit.NewRelay(a.rig, steppedStore{a.rig.store, a}, steppedPublisher{pub, a}, a.cfg)
+	return a.run(pub, testkit.NewRelay(a.rig, steppedStore{a.rig.store, a}, steppedPublisher{pub, a}, a.cfg))
+}
+
+// startConvoy runs the relay with its real producers, so that quiet lanes share a convoy.
+func (a *relay) startConvoy() *relay {
+	pub := a.publisher()
+	return a.run(pub, testkit.NewRelay(a.rig, a.rig.store, pub, a.cfg))
+}
+
+func (a *relay) run(pub *kafka.Publisher, relay *ferry.Relay) *relay {
+	a.running = relay
 	a.task = testkit.Go(a.rig, func(ctx context.Context) error {
 		defer pub.Close()
 		return a.running.Run(ctx)
@@ -234,7 +245,7 @@ func (p steppedPublisher) Open(ctx context.Context, outbox ferry.Meta, lane int)
 	if err != nil {
 		return nil, err
 	}
-	if p.a.wrap != nil {
+	if p.a.steps.Add("opened"); p.a.wrap != nil {
 		producer = p.a.wrap(producer)
 	}
 	return steppedProducer{producer, p.a}, nil

@@ -87,14 +87,24 @@ func (r *rig) write(keys ...string) { r.writeTo(r.topic, 0, keys...) }
 
 func (r *rig) writeTo(topic string, padding int, keys ...string) {
 	r.Helper()
-	var events []ferry.Event[[]byte]
+	r.commit(r.next(topic, padding, keys...))
+}
+
+// next returns the next event of each key, which the caller must commit.
+func (r *rig) next(topic string, padding int, keys ...string) (events []ferry.Event[[]byte]) {
 	for _, key := range keys {
 		name := topic + "/" + key
 		value := fmt.Sprint(len(r.written[name]) + 1)
 		r.written[name] = append(r.written[name], value)
 		events = append(events, ferry.Event[[]byte]{Topic: topic, Key: []byte(key), Value: []byte(value + strings.Repeat(" ", padding))})
 	}
-	testkit.Must(r, r.events.EnqueueEvents(r.Context(), r.store.NoTx(), events...))
+	return events
+}
+
+// commit writes all the events in one transaction.
+func (r *rig) commit(events ...[]ferry.Event[[]byte]) {
+	r.Helper()
+	testkit.Must(r, r.events.EnqueueEvents(r.Context(), r.store.NoTx(), slices.Concat(events...)...))
 }
 
 func keys(n int) (keys []string) {

@@ -8,17 +8,19 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 )
 
-// A scenario is three relays under a shuffled schedule of faults.
+// A scenario is three relays under a shuffled schedule of faults, first with a
+// backlog and then with a trickle.
 type scenario struct {
 	name   string
 	outbox func(*testing.T) outbox
 	// protocol is the transaction protocol. Zero brokers means the shared one.
 	protocol, brokers int
 	mode              mode
-	// rounds is how often each of the relay faults comes. Server faults come once.
-	rounds       int
+	// twice makes each relay fault come under both loads. Otherwise it comes under
+	// one of them, as each server fault does.
+	twice        bool
 	serverFaults []fault
-	// events is the least number to deliver. Faults go on until it is reached.
+	// events is the least number to deliver. The backlog and its faults go on until it is reached.
 	events int
 }
 
@@ -33,13 +35,13 @@ func TestChaos(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			r := s.start(t, safeLease, 2*batchSize)
-			schedule := s.serverFaults
+			faults := s.serverFaults
 			for j, f := range r.relayFaults() {
 				if j%3 == i {
-					schedule = append(schedule, f)
+					faults = append(faults, f)
 				}
 			}
-			r.judge(r.endure(schedule, 0))
+			r.judge(r.endure(r.deal(faults), 0))
 		})
 	}
 }
@@ -76,28 +78,49 @@ func (s scenario) start(t *testing.T, lease time.Duration, backlog int) *run {
 	return r
 }
 
-// endure injects the schedule in random order, and then relay faults until
-// enough events have been read. After each fault, every lane must deliver again.
-func (r *run) endure(schedule []fault, events int) report {
-	r.rand.Shuffle(len(schedule), func(i, j int) { schedule[i], schedule[j] = schedule[j], schedule[i] })
+// A schedule has the faults for each load.
+type schedule struct{ backlog, trickle []fault }
+
+// deal gives the faults to the two loads in turn.
+func (r *run) deal(faults []fault) (s schedule) {
+	first := r.rand.IntN(2)
+	for i, f := range faults {
+		if i%2 == first {
+			s.backlog = append(s.backlog, f)
+		} else {
+			s.trickle = append(s.trickle, f)
+		}
+	}
+	return s
+}
+
+// endure injects each load's faults in random order. The backlog goes on, with more
+// relay faults, until enough events have been read. After each fault, every lane
+// must deliver again.
+func (r *run) endure(s schedule, events int) report {
+	n, start := 0, time.Now()
+	inject := func(load string, faults ...fault) {
+		for _, i := range r.rand.Perm(len(faults)) {
+			n++
+			victim := r.rand.IntN(len(r.relays))
+			r.Logf("%4.0fs, %6d records, %s: fault %d, relay %d: %s", time.Since(start).Seconds(), r.ledger.recordsRead(), load, n, victim, faults[i].name)
+			// A relay that is still starting may give up on a server that is away.
+			for _, x := range r.relays {
+				r.busy(x)
+			}
+			faults[i].inject(r, r.relays[victim])
+			r.catchUp()
+		}
+	}
 	for _, x := range r.relays {
 		r.busy(x)
 	}
 	r.catchUp()
-	n, start, extras := 0, time.Now(), r.relayFaults()
-	for ; n < len(schedule) || r.ledger.recordsRead() < events; n++ {
-		f := extras[n%len(extras)]
-		if n < len(schedule) {
-			f = schedule[n]
-		}
-		victim := r.rand.IntN(len(r.relays))
-		r.Logf("%4.0fs, %6d records: fault %d, relay %d: %s", time.Since(start).Seconds(), r.ledger.recordsRead(), n+1, victim, f.name)
-		// A relay that is still starting may give up on a server that is away.
-		for _, x := range r.relays {
-			r.busy(x)
-		}
-		f.inject(r, r.relays[victim])
-		r.catchUp()
+	inject("backlog", s.backlog...)
+	for extras := r.relayFaults(); r.ledger.recordsRead() < events; {
+		inject("backlog", extras[n%len(extras)])
 	}
+	r.trickle()
+	inject("trickle", s.trickle...)
 	return r.finish(n)
 }

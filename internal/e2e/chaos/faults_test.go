@@ -133,6 +133,9 @@ var (
 // hit waits until the proxy's fault has met a request.
 func (r *run) hit(f *faultproxy.Fault) *faultproxy.Fault {
 	r.await("the relay sends the request that the fault waits for", f.Happened)
+	if r.aimsAtConvoys() && f.Key() != kmsg.InitProducerID {
+		r.struck++
+	}
 	return f
 }
 

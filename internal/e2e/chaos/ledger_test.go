@@ -39,7 +39,7 @@ type txn struct {
 	first   int   // the auditor's number for its first event
 	lanes   []int // of each event
 	read    int   // distinct events
-	// batch says that the transaction is claimed as exactly one batch.
+	// batch says that the transaction is claimed whole, in one batch.
 	batch bool
 	// from is who sent the first event read, and mixed that another sent one too.
 	from  producer

@@ -18,29 +18,46 @@ const (
 
 var longScenarios = []scenario{
 	{
-		name: "postgres, three brokers", outbox: ownPostgres, protocol: 2, brokers: 3, rounds: 1, events: 100_000,
+		name: "postgres, three brokers", outbox: ownPostgres, protocol: 2, brokers: 3, events: 80_000,
 		serverFaults: []fault{restartBrokers, killBroker},
 	},
 	{
-		name: "redis, protocol 1", outbox: ownRedis, protocol: 1, brokers: 1, rounds: 3, events: 250_000,
-		serverFaults: []fault{killDatabase, killDatabase, restartDatabase, restartBrokers},
-	},
-	{
-		name: "postgres, protocol 2", outbox: ownPostgres, protocol: 2, brokers: 1, rounds: 3, events: 250_000,
-		serverFaults: []fault{killDatabase, killDatabase, restartDatabase, killBroker, restartBrokers},
-	},
-	{
-		name: "postgres, protocol 1", outbox: ownPostgres, protocol: 1, brokers: 1, rounds: 3, events: 250_000,
+		name: "postgres, protocol 1", outbox: ownPostgres, protocol: 1, brokers: 1, twice: true, events: 175_000,
 		serverFaults: []fault{killDatabase, restartDatabase, killBroker},
 	},
 	{
-		name: "mongo, protocol 2", outbox: ownMongo, protocol: 2, brokers: 1, rounds: 2, events: 150_000,
-		serverFaults: []fault{stepDown, stepDown, killDatabase, killDatabase, restartDatabase},
+		name: "postgres, protocol 2", outbox: ownPostgres, protocol: 2, brokers: 1, twice: true, events: 175_000,
+		serverFaults: []fault{killDatabase, killDatabase, killBroker, restartBrokers},
 	},
 	{
-		name: "postgres, idempotent", outbox: ownPostgres, protocol: 2, brokers: 1, mode: idempotent, rounds: 2, events: 50_000,
+		name: "redis, protocol 1", outbox: ownRedis, protocol: 1, brokers: 1, twice: true, events: 175_000,
+		serverFaults: []fault{killDatabase, killDatabase, restartBrokers},
+	},
+	{
+		name: "redis, protocol 2", outbox: ownRedis, protocol: 2, twice: true, events: 175_000,
+		serverFaults: []fault{killDatabase, restartDatabase},
+	},
+	{
+		name: "mongo, protocol 1", outbox: ownMongo, protocol: 1, twice: true, events: 110_000,
+		serverFaults: []fault{stepDown, killDatabase},
+	},
+	{
+		name: "mongo, protocol 2", outbox: ownMongo, protocol: 2, twice: true, events: 110_000,
+		serverFaults: []fault{stepDown, killDatabase, restartDatabase},
+	},
+	{
+		name: "postgres, idempotent", outbox: ownPostgres, protocol: 2, brokers: 1, mode: idempotent, twice: true, events: 50_000,
 		serverFaults: []fault{killDatabase, killBroker},
 	},
+}
+
+// schedule returns all the scenario's faults.
+func (s scenario) schedule(r *run) schedule {
+	if !s.twice {
+		return r.deal(slices.Concat(s.serverFaults, r.relayFaults()))
+	}
+	servers := r.deal(s.serverFaults)
+	return schedule{slices.Concat(servers.backlog, r.relayFaults()), slices.Concat(servers.trickle, r.relayFaults())}
 }
 
 func TestLongChaos(t *testing.T) {
@@ -56,11 +73,14 @@ func TestLongChaos(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			r := s.start(t, shortLease, 4*batchSize)
-			result := r.endure(slices.Concat(s.serverFaults, slices.Repeat(r.relayFaults(), s.rounds)), s.events)
+			result := r.endure(s.schedule(r), s.events)
 			results[i] = &result
 			r.judge(result)
 			if s.mode == transactional && (result.aborted == 0 || result.fenced == 0) {
 				t.Error("the faults left no aborted records, or no late request met a fence")
+			}
+			if s.mode == transactional && s.twice && result.convoys.aborted == 0 {
+				t.Error("the faults aborted no convoy")
 			}
 		})
 	}
@@ -70,10 +90,10 @@ func TestLongChaos(t *testing.T) {
 // total of the transactional ones.
 func summarise(results []*report) (total report) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\n\tfaults\tevents\tlost\trepeated\tout of order\tdead letters\tbatches checked\t")
+	fmt.Fprintln(table, "\n\tfaults\tevents\tlost\trepeated\tout of order\tdead letters\tbatches checked\tconvoys\tstruck\taborted\t")
 	row := func(name string, r report) {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d of %d\t\n",
-			name, r.faults, r.events, r.Lost, r.Repeated, r.OutOfOrder, r.dead, r.checked, r.batches)
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d of %d\t%d\t%d\t%d\t\n",
+			name, r.faults, r.events, r.Lost, r.Repeated, r.OutOfOrder, r.dead, r.checked, r.batches, r.convoys.committed, r.convoys.struck, r.convoys.aborted)
 	}
 	for i, s := range longScenarios {
 		if results[i] != nil && s.mode == transactional {
@@ -100,4 +120,7 @@ func (r *report) add(o report) {
 	r.dead += o.dead
 	r.checked += o.checked
 	r.batches += o.batches
+	r.convoys.committed += o.convoys.committed
+	r.convoys.struck += o.convoys.struck
+	r.convoys.aborted += o.convoys.aborted
 }

@@ -16,14 +16,15 @@ import (
 // A relay is one replica of a deployment: a succession of processes, which
 // reach Kafka, and the store if they can, through proxies of their own.
 type relay struct {
-	run    *run
-	name   string
-	proxy  *faultproxy.Proxy
-	seeds  []string
-	claims *storeProxy
-	store  string // its URL
-	prefix string
-	log    *os.File
+	run     *run
+	name    string
+	proxy   *faultproxy.Proxy
+	spotter *spotter
+	seeds   []string
+	claims  *storeProxy
+	store   string // its URL
+	prefix  string
+	log     *os.File
 
 	// The next process is of this release, and has these further flags.
 	release release
@@ -39,6 +40,8 @@ func (r *run) addRelay() *relay {
 	n := len(r.relays)
 	x := &relay{run: r, name: fmt.Sprint("relay", n), proxy: faultproxy.New(), prefix: fmt.Sprint("chaos", n/2), release: today}
 	r.Cleanup(x.proxy.Close)
+	x.spotter = &spotter{run: r, receipts: map[string][]int32{}}
+	x.proxy.Aim(x.spotter.see)
 	var err error
 	x.seeds, err = x.proxy.Listen(r.cluster.brokers...)
 	testkit.Must(r, err)

@@ -48,7 +48,7 @@ type setup struct {
 	cluster cluster
 	mode    mode
 	lease   time.Duration
-	// backlog is how many events writers keep waiting in each lane.
+	// backlog is how many events writers keep waiting in each lane, until [run.trickle].
 	backlog int
 
 	// The rest is optional.
@@ -70,6 +70,7 @@ type run struct {
 	setup
 	rand    *rand.Rand
 	admin   *kadm.Client
+	topicID [16]byte
 	ledger  *ledger
 	writers []*writer
 	relays  []*relay
@@ -79,6 +80,12 @@ type run struct {
 	stopWriters func()
 	readAll     func() bool
 	writeErr    atomic.Pointer[error]
+
+	trickling atomic.Bool
+	// unaimed lets faults strike any transaction, even under a trickle.
+	unaimed atomic.Bool
+	// struck counts the faults that met a convoy.
+	struck int
 
 	// fenced counts the late requests that a broker refused on their epoch.
 	fenced int
@@ -91,13 +98,15 @@ type report struct {
 	// aborted records are those that only a read_uncommitted consumer sees.
 	aborted int
 	fenced  int
-	// Of the transactions meant to be one batch, checked ones had to arrive as one.
+	// Of the transactions meant to travel in one batch, checked ones had to arrive whole.
 	batches, checked int
+	// convoys are counted if a transactional run had a trickle.
+	convoys convoyCount
 }
 
 func (r report) String() string {
-	return fmt.Sprintf("faults %d, events %d: %v; aborted records %d, late requests fenced %d, batches checked %d of %d",
-		r.faults, r.events, r.harm, r.aborted, r.fenced, r.checked, r.batches)
+	return fmt.Sprintf("faults %d, events %d: %v; aborted records %d, late requests fenced %d, batches checked %d of %d; %v",
+		r.faults, r.events, r.harm, r.aborted, r.fenced, r.checked, r.batches, r.convoys)
 }
 
 // newRun starts the writers and the consumer, but no relay.
@@ -118,6 +127,11 @@ func newRun(t *testing.T, s setup) *run {
 		admin:  testkit.Admin(t, s.cluster.brokers),
 		ledger: new(ledger),
 	}
+	testkit.Eventually(t, "the topic has an id", func() bool {
+		topics, err := r.admin.ListTopics(t.Context(), s.topic)
+		r.topicID = topics[s.topic].ID
+		return err == nil && topics.Error() == nil
+	})
 	t.Cleanup(func() {
 		if t.Failed() {
 			events, harm := r.ledger.balance()
@@ -151,7 +165,7 @@ func (r *run) catchUp() { r.await("every lane delivers new events", r.ledger.cau
 // fill waits until every writer has built up its backlog.
 func (r *run) fill() {
 	r.await("the writers build a backlog", func() bool {
-		return !slices.ContainsFunc(r.writers, func(w *writer) bool { return !r.full(w) })
+		return !slices.ContainsFunc(r.writers, func(w *writer) bool { return !r.full(w, false) })
 	})
 }
 
@@ -216,6 +230,9 @@ func (r *run) finish(faults int) report {
 	r.await("a read_uncommitted consumer reads to the end", r.consume(kgo.ReadUncommitted(), func(*kgo.Record) { sent++ }))
 
 	result := report{faults: faults, aborted: sent - r.ledger.recordsRead(), fenced: r.fenced}
+	if r.trickling.Load() && r.mode == transactional {
+		result.convoys = r.countConvoys()
+	}
 	r.noteSmallerBatches()
 	result.events, result.harm = r.ledger.balance()
 	result.checked, result.batches = r.ledger.batchesChecked()
@@ -232,6 +249,9 @@ func (r *run) judge(result report) {
 		result.Repeated, result.torn = 0, 0
 	} else if result.checked == 0 && !r.interleaved {
 		r.Error("no batch could be checked for tears")
+	}
+	if c := result.convoys; r.trickling.Load() && r.mode == transactional && (c.ids < 2 || c.struck == 0) {
+		r.Errorf("the trickle proves too little: %v", c)
 	}
 	if result.harm != (harm{}) {
 		r.Errorf("promises broken: %v", result.harm)

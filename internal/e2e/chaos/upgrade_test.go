@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -84,8 +83,11 @@ func upgradeAndGoBack(t *testing.T, db database, brokers []string) {
 	u.old.stop()
 	u.step("rolled", u.new)
 
-	u.replaceMidCommit(u.new, u.old)
-	u.replaceMidCommit(u.old, u.new)
+	u.trickle()
+	for _, landed := range []bool{true, false} {
+		u.replaceConvoy(landed)
+		u.replaceFirstRelease()
+	}
 
 	u.service = startService(t, db)
 	u.ferry(firstRelease, "migrate")
@@ -97,7 +99,7 @@ func upgradeAndGoBack(t *testing.T, db database, brokers []string) {
 	if !u.migrated() {
 		t.Error("the first release's Migrate undid today's")
 	}
-	u.judge(u.finish(2))
+	u.judge(u.finish(4))
 }
 
 // step checks what must hold at every step, with these relays running.
@@ -181,39 +183,58 @@ func (u *upgrade) checkInbox(step string) {
 	}
 }
 
-// replaceMidCommit kills the only relay with one commit made but unanswered and
-// another not made, and starts its successor. With no relay between them, the
-// store shows what the successor must settle.
-func (u *upgrade) replaceMidCommit(victim, successor *relay) {
-	u.busy(victim) // and so past its check of rights, which is an EndTxn too
-	made, lost := victim.proxy.HoldReply(kmsg.EndTxn), victim.proxy.Hold(kmsg.EndTxn)
+// replaceConvoy kills today's relay at the commit of a convoy, which is either made
+// but unanswered or not made. The first release must settle each of its lanes.
+func (u *upgrade) replaceConvoy(landed bool) {
+	hold := u.new.proxy.Hold
+	if landed {
+		hold = u.new.proxy.HoldReply
+	}
+	u.hit(hold(kmsg.EndTxn))
+	if !slices.ContainsFunc(u.replace(u.new, u.old), func(o openTrip) bool { return o.lanes > 1 && o.landed == landed }) {
+		u.Errorf("the kill left no convoy open of which landed is %t", landed)
+	}
+}
+
+// replaceFirstRelease kills the old relay with one lane's commit made but
+// unanswered, and another's not made.
+func (u *upgrade) replaceFirstRelease() {
+	u.unaimed.Store(true)
+	defer u.unaimed.Store(false)
+	made, lost := u.old.proxy.HoldReply(kmsg.EndTxn), u.old.proxy.Hold(kmsg.EndTxn)
 	u.hit(made)
 	u.hit(lost)
-	victim.kill()
+	if open := u.replace(u.old, u.new); !slices.Contains(open, openTrip{1, true}) || !slices.Contains(open, openTrip{1, false}) {
+		u.Error("the kill did not leave a batch of each kind")
+	}
+}
 
-	var open []ferry.Batch
+// An openTrip is a transaction that was sent, and is unsettled in so many lanes.
+type openTrip struct {
+	lanes  int
+	landed bool
+}
+
+// replace kills the only relay, and starts its successor. With no relay between
+// them, the store shows what the successor must settle.
+func (u *upgrade) replace(victim, successor *relay) (open []openTrip) {
+	victim.kill()
+	tokens := map[string]int{}
 	for lane := range lanes {
 		batch, err := u.outbox.store.Load(u.Context(), lane)
 		if testkit.Must(u, err); len(batch.Positions) > 0 {
-			open = append(open, batch)
+			tokens[batch.Token]++
 		}
 	}
 	successor.start()
 	u.catchUp()
 
-	receipts := "ferry-receipts-" + u.outbox.store.Meta().ID
-	committed, sent := testkit.ReadCommitted(u, u.cluster.brokers, receipts), testkit.ReadUncommitted(u, u.cluster.brokers, receipts)
-	landed, aborted := 0, 0
-	for _, batch := range open {
-		its := func(receipt *kgo.Record) bool { return strings.HasSuffix(string(receipt.Value), batch.Token) }
-		if slices.ContainsFunc(committed, its) {
-			landed++
-		} else if slices.ContainsFunc(sent, its) {
-			aborted++
+	landed, sent := u.trips()
+	for token, lanes := range tokens {
+		if sent[token].ID != "" {
+			open = append(open, openTrip{lanes, landed[token].ID != ""})
 		}
 	}
-	u.Logf("%s settled %d open batches of %s: %d had landed, and %d more had been sent", successor.name, len(open), victim.name, landed, aborted)
-	if landed == 0 || aborted == 0 {
-		u.Error("the kill did not leave a batch of each kind")
-	}
+	u.Logf("%s settled what %s had sent: %+v", successor.name, victim.name, open)
+	return open
 }

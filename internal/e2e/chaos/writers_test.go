@@ -17,6 +17,12 @@ const (
 	lanes       = 6
 	batchSize   = 100
 	keysPerLane = 24
+
+	// In a trickle a writer commits up to trickleSize events and rests for tricklePause.
+	// It waits while a lane has trickleBacklog unread, which is well below a batch.
+	trickleSize    = 4
+	tricklePause   = 20 * time.Millisecond
+	trickleBacklog = batchSize / 2
 )
 
 // A writer enqueues transactions, one at a time, on keys that are its alone.
@@ -25,6 +31,10 @@ const (
 // writer commits exactly one batch's worth at a time, which makes each of its
 // transactions one batch, until a relay tries smaller ones. In the other half,
 // writers interleave transactions of any size that span the lanes.
+//
+// In a trickle the first half never has enough waiting to fill a batch, so a batch
+// is a number of whole transactions. The other half gets a burst now and then, which
+// takes its lanes out of their convoys.
 type writer struct {
 	lanes []int
 	batch bool
@@ -52,10 +62,13 @@ func (r *run) startWriters() (stop func()) {
 	for _, w := range r.writers {
 		wg.Go(func() {
 			for {
-				pause := r.pause
-				if r.full(w) {
+				pause, trickle := r.pause, r.trickling.Load()
+				if trickle {
+					pause = tricklePause
+				}
+				if r.full(w, trickle) {
 					pause = 5 * time.Millisecond
-				} else if err := w.write(r); err != nil {
+				} else if err := w.write(r, trickle); err != nil {
 					r.writeErr.Store(&err)
 					pause = 100 * time.Millisecond
 				}
@@ -72,14 +85,22 @@ func (r *run) startWriters() (stop func()) {
 	return stop
 }
 
-func (r *run) full(w *writer) bool {
+func (r *run) full(w *writer, trickle bool) bool {
+	if trickle {
+		return r.ledger.deepest(w.lanes...) >= trickleBacklog
+	}
 	return r.ledger.deepest(w.lanes...) >= r.backlog+int(r.moreBacklog.Load())
 }
 
 // write makes one transaction, and rolls one in twenty back.
-func (w *writer) write(r *run) error {
+func (w *writer) write(r *run, trickle bool) error {
 	size := batchSize
-	if !w.batch {
+	switch {
+	case trickle && !w.batch && w.rand.IntN(200) == 0:
+		size = len(w.lanes) * batchSize
+	case trickle:
+		size = 1 + w.rand.IntN(trickleSize)
+	case !w.batch:
 		size = 1 + w.rand.IntN(3*batchSize)
 	}
 	txn := transaction{Topic: r.topic, Keys: make([]string, size), RollBack: w.rand.IntN(20) == 0}

@@ -59,11 +59,25 @@ func (p *Proxy) arm(key kmsg.Key, a action) *Fault {
 	return f
 }
 
+// Aim shows every request to target, one at a time, and spares from faults those
+// for which it returns false. target must not call the proxy.
+func (p *Proxy) Aim(target func(kmsg.Request) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.aim = target
+}
+
 // take counts a request and returns the fault that befalls it, if any.
-func (p *Proxy) take(key kmsg.Key) *Fault {
+func (p *Proxy) take(frame []byte) *Fault {
+	key, _, _ := requestHeader(frame)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.counts[key]++
+	if p.aim != nil {
+		if request, err := decodeRequest(frame); err != nil || !p.aim(request) {
+			return nil
+		}
+	}
 	i := slices.IndexFunc(p.armed, func(f *Fault) bool { return f.key == key })
 	if i < 0 {
 		return nil
@@ -72,6 +86,9 @@ func (p *Proxy) take(key kmsg.Key) *Fault {
 	p.armed = slices.Delete(p.armed, i, i+1)
 	return f
 }
+
+// Key is that of the request that the fault is for.
+func (f *Fault) Key() kmsg.Key { return f.key }
 
 // Hit is closed once the proxy has dropped or is holding the request or reply.
 func (f *Fault) Hit() <-chan struct{} { return f.hit }

@@ -37,6 +37,20 @@ func requestHeader(frame []byte) (key kmsg.Key, version int16, id int32) {
 	return kmsg.Key(r.Int16()), r.Int16(), r.Int32()
 }
 
+func decodeRequest(frame []byte) (kmsg.Request, error) {
+	key, version, _ := requestHeader(frame)
+	request := key.Request()
+	if request == nil {
+		return nil, fmt.Errorf("faultproxy: unknown request key %d", key)
+	}
+	request.SetVersion(version)
+	r := kbin.Reader{Src: frame[requestHeaderSize:]}
+	if r.NullableString(); request.IsFlexible() { // the client's id, and then tags
+		kmsg.SkipTags(&r)
+	}
+	return request, request.ReadFrom(r.Src)
+}
+
 func replyID(frame []byte) int32 { return int32(binary.BigEndian.Uint32(frame[4:])) }
 
 func decodeReply(frame []byte, to request) (kmsg.Response, error) {

@@ -47,7 +47,7 @@ func (l *link) forwardRequests(ctx context.Context) {
 			return
 		}
 		key, version, id := requestHeader(frame)
-		f := l.proxy.take(key)
+		f := l.proxy.take(frame)
 		l.mu.Lock()
 		l.pending[id] = request{key, version, f}
 		l.mu.Unlock()

@@ -37,6 +37,7 @@ type Proxy struct {
 	links     map[*link]struct{}
 	listeners map[string]net.Listener // by the broker's address
 	armed     []*Fault
+	aim       func(kmsg.Request) bool
 	counts    map[kmsg.Key]int
 	blackouts int
 	stalls    map[chan struct{}]struct{}
