@@ -33,7 +33,7 @@ type Config struct {
 	Indexes []driver.IndexModel
 }
 
-// A Store is an outbox in MongoDB. It is a [ferry.Store], a [ferry.Waker], a
+// A Store is an outbox in MongoDB. It is a [ferry.Store], a [ferry.ConvoyStore], a [ferry.Waker], a
 // [ferry.Diagnoser] and a [ferry.TransactionFinder], and is safe for concurrent use.
 type Store struct {
 	meta   ferry.Meta

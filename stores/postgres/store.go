@@ -16,8 +16,9 @@ import (
 	"github.com/ferry-outbox/ferry-go/stores/postgres/internal/schema"
 )
 
-// A Store is an outbox in PostgreSQL. It is a [ferry.Store], a [ferry.Waker], a
-// [ferry.Diagnoser] and a [ferry.TransactionFinder], and is safe for concurrent use.
+// A Store is an outbox in PostgreSQL. It is a [ferry.Store], a [ferry.ConvoyStore], a
+// [ferry.Waker], a [ferry.Diagnoser] and a [ferry.TransactionFinder], and is safe for concurrent
+// use.
 type Store struct {
 	database
 	meta ferry.Meta

@@ -29,8 +29,8 @@ type Config struct {
 	_ [0]func() // not comparable, so that any field can be added
 }
 
-// A Store is an outbox in Redis. It is a [ferry.Store], a [ferry.Waker] and a
-// [ferry.Diagnoser], and is safe for concurrent use.
+// A Store is an outbox in Redis. It is a [ferry.Store], a [ferry.ConvoyStore], a [ferry.Waker] and
+// a [ferry.Diagnoser], and is safe for concurrent use.
 type Store struct {
 	db     driver.UniversalClient
 	meta   ferry.Meta
