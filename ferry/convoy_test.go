@@ -49,8 +49,10 @@ func (k *fencing) raise(writer string, by int) int {
 }
 
 func (k *fencing) Open(ctx context.Context, outbox ferry.Meta, lane int) (ferry.Producer, error) {
-	if time.Sleep(3 * time.Millisecond); k.openFault != nil && k.openFault(lane) != nil {
-		return nil, k.openFault(lane)
+	if time.Sleep(3 * time.Millisecond); k.openFault != nil {
+		if err := k.openFault(lane); err != nil {
+			return nil, err
+		}
 	}
 	p, err := k.picky.Open(ctx, outbox, lane)
 	k.open.Add(1)
@@ -310,23 +312,30 @@ func TestRefusedEventsDoNotStopAConvoy(t *testing.T) {
 func TestIDThatCannotBeUsedStopsNoOtherLane(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, kafka := newStore(t, 8), newFencing()
-		var broken atomic.Pointer[int] // the first that is tried
+		var refused atomic.Int32
 		kafka.openFault = func(lane int) error {
-			if broken.CompareAndSwap(nil, &lane); lane == *broken.Load() {
-				return ferry.ErrRetriable
+			if lane != 0 {
+				return nil
 			}
-			return nil
+			refused.Add(1)
+			time.Sleep(10 * time.Second)
+			return ferry.ErrRetriable
 		}
+		// Lane 0 is the first to drive. It has no events, so it comes back to the convoy.
+		events := slices.DeleteFunc(everyLane(), func(e string) bool {
+			probe := newStore(t, 8)
+			write(t, probe, e)
+			return testkit.Status(t, probe).Lanes[0].Pending > 0
+		})
 		testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{}))
-		trickle(t, store, time.Millisecond, time.Second)
-		time.Sleep(time.Second)
-		for _, lane := range testkit.Status(t, store).Lanes {
-			if lane.Lane != *broken.Load() && (lane.Pending > 0 || lane.Failing) {
-				t.Errorf("with lane %d's id broken, another is %+v", *broken.Load(), lane)
-			}
+		for range 3 {
+			time.Sleep(time.Second)
+			write(t, store, events...)
+			time.Sleep(time.Minute)
 		}
-		if sends := kafka.sends.All(); len(sends[len(sends)-2].lanes) < 2 {
-			t.Errorf("there is no convoy: the sends end with %v", sends[len(sends)-2:])
+		kafka.wantOnce(t, slices.Repeat(events, 3))
+		if sends := kafka.sends.All(); refused.Load() != 1 || len(sends[len(sends)-1].lanes) != 7 {
+			t.Errorf("the id was tried %d times, and the sends were %v", refused.Load(), sends)
 		}
 	})
 }
