@@ -88,7 +88,7 @@ func postgresDrains() []scenario {
 		idempotent = newArm("Ferry, idempotent", ferryIdempotent, usual)
 		hot        = newArm("Ferry, one key", ferryDefault, drain(100_000, 1))
 		plainBare  = once(newArm("8 bare loops, no headers", with(bareLoops, headerless), usual))
-		plainLog   = once(newArm("Debezium, only an id header", with(debezium, headerless), usual))
+		plainLog   = newArm("Debezium, only an id header", with(debezium, headerless), usual)
 		forwarder  = once(newArm("Watermill", watermill, drain(8_000, keys), drain(4_000, keys)))
 		forwarders = once(newArm("8 Watermill forwarders", with(watermill, func(s *system.Spec) { s.Lanes = lanes }), drain(16_000, keys)))
 		snapshot   = once(newArm("old snapshot", ferryDefault, underOldSnapshot(drain(1_000_000, keys))))
@@ -99,6 +99,7 @@ func postgresDrains() []scenario {
 		{name: "drain", group: group, headline: true, checks: []check{
 			compare(what, drainRate, ferry, report.AtLeast(0.95), bare),
 			compare(what, drainRate, ferry, report.AtLeast(3.5), connector),
+			compare(what, drainRate, ferry, report.AtLeast(3.5), plainLog),
 		}},
 		{name: "backlog", group: group, headline: true, checks: []check{
 			compare("drain of 2,000,000, to that of 200,000", drainRate, large, report.AtLeast(0.9), ferry),
@@ -106,8 +107,6 @@ func postgresDrains() []scenario {
 		}},
 		{name: "peers", group: group, checks: []check{
 			compare(what, drainRate, ferry, noTarget, plainBare),
-			compare(what, drainRate, ferry, noTarget, connector), // whose trials warm the worker
-			compare(what, drainRate, ferry, noTarget, plainLog),
 			compare(what, drainRate, ferry, noTarget, forwarder),
 			compare(what, drainRate, ferry, noTarget, forwarders),
 		}},
