@@ -57,7 +57,12 @@ func newArm(name string, spec system.Spec, measure procedure, warmUps ...procedu
 }
 
 func once(a *arm) *arm {
-	a.once = true
+	a.mostRuns = 1
+	return a
+}
+
+func twice(a *arm) *arm {
+	a.mostRuns = 2
 	return a
 }
 
@@ -84,9 +89,9 @@ func postgresDrains() []scenario {
 		ferry      = newArm("Ferry", ferryDefault, usual, usual)
 		bare       = newArm("8 bare loops", bareLoops, usual, usual)
 		connector  = newArm("Debezium", debezium, usual, drain(300_000, keys))
-		large      = newArm("backlog of 2,000,000", ferryDefault, drain(10*usualBacklog, keys))
-		idempotent = newArm("Ferry, idempotent", ferryIdempotent, usual)
-		hot        = newArm("Ferry, one key", ferryDefault, drain(100_000, 1))
+		large      = twice(newArm("backlog of 2,000,000", ferryDefault, drain(10*usualBacklog, keys)))
+		idempotent = once(newArm("Ferry, idempotent", ferryIdempotent, usual))
+		hot        = once(newArm("Ferry, one key", ferryDefault, drain(100_000, 1)))
 		plainBare  = once(newArm("8 bare loops, no headers", with(bareLoops, headerless), usual))
 		plainLog   = newArm("Debezium, only an id header", with(debezium, headerless), usual)
 		forwarder  = once(newArm("Watermill", watermill, drain(8_000, keys), drain(4_000, keys)))
@@ -135,8 +140,8 @@ func redisDrain() scenario {
 
 func mongoDrain() scenario {
 	inMongo, measure := func(s *system.Spec) { s.Store, s.Headers = system.Mongo, false }, drain(50_000, keys)
-	ferry := newArm("Ferry, MongoDB", with(ferryDefault, inMongo), measure)
-	bare := newArm("8 bare loops, no headers", with(bareLoops, inMongo), measure)
+	ferry := once(newArm("Ferry, MongoDB", with(ferryDefault, inMongo), measure))
+	bare := once(newArm("8 bare loops, no headers", with(bareLoops, inMongo), measure))
 	return scenario{name: "mongo", group: mongoGroup, checks: []check{compare("drain from MongoDB", drainRate, ferry, noTarget, bare)}}
 }
 
@@ -157,11 +162,11 @@ func atBusy(where string, of, against *arm, median, tail report.Target) []check 
 
 func latencies() []scenario {
 	const group = latencyGroup
-	long, short, slow := latency(longStream, busy, 1), latency(shortStream, busy, 1), latency(100, quiet, 1)
+	long, short, slow := latency(longStream, busy, 1), latency(shortStream, busy, 1), latency(60, quiet, 1)
 	var (
 		ferry       = newArm("Ferry, busy", ferryDefault, long, short)
 		connector   = newArm("Debezium, busy", debezium, long, long)
-		pair        = newArm("Ferry, two relays", ferryDefault, latency(shortStream, busy, 2))
+		pair        = twice(newArm("Ferry, two relays", ferryDefault, latency(shortStream, busy, 2)))
 		quietFerry  = newArm("Ferry, quiet", ferryDefault, slow)
 		quietDirect = newArm("direct, quiet", direct, slow, latency(2_000, busy, 1))
 	)
@@ -188,8 +193,8 @@ func latencies() []scenario {
 // latencyIn has a lab of its own, whose JVMs start cold.
 func latencyIn(name, group, where string, setting system.Setting) scenario {
 	short := latency(shortStream, busy, 1)
-	ferry := newArm("Ferry, "+where, ferryDefault, short, short)
-	connector := newArm("Debezium, "+where, debezium, short, latency(longStream, busy, 1))
+	ferry := twice(newArm("Ferry, "+where, ferryDefault, short, short))
+	connector := twice(newArm("Debezium, "+where, debezium, short, latency(longStream, busy, 1)))
 	return scenario{name: name, group: group, setting: setting, checks: atBusy(", "+where, ferry, connector, noTarget, noTarget)}
 }
 
@@ -201,7 +206,7 @@ func enqueues() []scenario {
 		live     = transact(manyWriters, 20_000, relayMeanwhile)
 		beside   = newArm("64 writers and a relay", ferryDefault, live, transact(manyWriters, 5_000, relayMeanwhile))
 		without  = newArm("64 writers, no relay", ferryDefault, transact(manyWriters, 20_000, relayAfterwards))
-		unwoken  = newArm("wake-ups off", with(ferryDefault, func(s *system.Spec) { s.NoNotify = true }), live)
+		unwoken  = once(newArm("wake-ups off", with(ferryDefault, func(s *system.Spec) { s.NoNotify = true }), live))
 		lone     = newArm("Ferry, 1 writer", ferryDefault, one)
 		loneHand = newArm("by hand, 1 writer", byHand, one)
 		manyHand = newArm("by hand, 64 writers", byHand, many)
@@ -248,8 +253,8 @@ func idling() scenario {
 
 func takeovers() scenario {
 	const lease = 2 * time.Second
-	stopped := newArm("clean stop", ferryDefault, takeover(stop))
-	killed := newArm("kill", with(ferryDefault, func(s *system.Spec) { s.Lease = lease }), takeover(kill))
+	stopped := once(newArm("clean stop", ferryDefault, takeover(stop)))
+	killed := once(newArm("kill", with(ferryDefault, func(s *system.Spec) { s.Lease = lease }), takeover(kill)))
 	return scenario{name: "takeover", group: operationsGroup, checks: []check{
 		compare("takeover after a clean stop", longestDelay, stopped, report.Below(1)),
 		compare(fmt.Sprintf("takeover after a kill, lease %v", lease), longestDelay, killed, report.AtMost(lease.Seconds()+2)),
@@ -258,7 +263,7 @@ func takeovers() scenario {
 
 func encoding() scenario {
 	benchmark := func(name, pattern string) *arm {
-		return goBenchmark(name, "./cmd/ferrygen/internal/corpus", pattern, "200ms", map[string]metric{"ns/op": callTime, "allocs/op": allocations})
+		return once(goBenchmark(name, "./cmd/ferrygen/internal/corpus", pattern, "200ms", map[string]metric{"ns/op": callTime, "allocs/op": allocations}))
 	}
 	encoder, decoder := benchmark("generated encoder", "Encode/generated"), benchmark("generated decoder", "Decode/generated")
 	return scenario{name: "codec", group: libraryGroup, checks: []check{
@@ -289,7 +294,7 @@ func repeatsUnderKills() scenario {
 		newArm("Debezium, exactly once", debezium, kills(killCount/4, 40_000)), // each costs the start of a JVM
 		newArm("Watermill", watermill, kills(killCount, 5_000)),
 	} {
-		s.checks = append(s.checks, compare(a.name, repeats, a, noTarget))
+		s.checks = append(s.checks, compare("repeats after kills: "+a.name, repeats, a, noTarget))
 	}
 	s.checks[0].target = report.AtMost(0)
 	return s

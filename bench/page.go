@@ -41,7 +41,7 @@ func writePage(path, about string, questions []report.Question) error {
 }
 
 func (r *runner) about() string {
-	return fmt.Sprintf("- Command: `%s`, on %s. Runs of each figure: %d.\n", command(), time.Now().Format(time.DateOnly), r.runs) +
+	return fmt.Sprintf("- Command: `%s`, on %s. Runs of each figure: up to %d.\n", command(), time.Now().Format(time.DateOnly), r.runs) +
 		fmt.Sprintf("- Hardware, shared by all servers and clients: %s.\n", hardware()) +
 		fmt.Sprintf("- Versions: %s.\n", strings.Join(append(r.lab.Versions(), moduleVersions()...), ", "))
 }

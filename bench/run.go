@@ -116,7 +116,7 @@ func (r *runner) inRounds(ctx context.Context, arms []*arm) {
 	}
 	for round := range r.runs {
 		for _, a := range arms {
-			if round == 0 || !a.once {
+			if a.mostRuns == 0 || round < a.mostRuns {
 				r.keep(a, r.try(ctx, a, a.measure, fmt.Sprint("run ", round+1)))
 			}
 		}

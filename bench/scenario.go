@@ -26,9 +26,8 @@ type arm struct {
 	// warmUps are run once before the first round, for the sake of the JVMs.
 	warmUps []procedure
 
-	// once is for an arm that is slow and that no ratio's target rests on, or
-	// that counts more than it times. It has only the first round.
-	once bool
+	// mostRuns, if set, saves time on an arm that is slow, or only context.
+	mostRuns int
 
 	// standalone arms get a trial with no outbox.
 	standalone bool
