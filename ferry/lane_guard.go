@@ -10,25 +10,32 @@ import (
 // lane's id. If that failed a trip, its lanes would fence the id again, and so on.
 //
 // So a fence waits for the writer's trip, and the next trip gets a new producer.
-// This only saves work: no promise rests on it.
+// The lanes of one trip share one fence, because the id may by now be another
+// relay's. This only saves work: every promise would hold without it.
 type fenceGuard struct {
 	mu      sync.Mutex
-	sending map[string]int // by writer, as are the next two
+	sending map[string]int // by writer, as are the next three
 	fencing map[string]int
-	fenced  map[string]int // the value of ended after the writer's latest fence
-	ended   int            // how many fences have ended
-	changed chan struct{}  // closed when sending or fencing falls, if anyone waits
+	fenced  map[string]int    // the value of ended after the writer's latest fence
+	trips   map[string]string // the token of the trip for which the writer was last fenced
+	ended   int               // how many fences have ended
+	changed chan struct{}     // closed when sending or fencing falls, if anyone waits
 }
 
 func newFenceGuard() *fenceGuard {
-	return &fenceGuard{sending: map[string]int{}, fencing: map[string]int{}, fenced: map[string]int{}}
+	return &fenceGuard{sending: map[string]int{}, fencing: map[string]int{}, fenced: map[string]int{}, trips: map[string]string{}}
 }
 
-func (g *fenceGuard) fence(ctx context.Context, p Producer, writer string) error {
+// fence ends the trip with that token, which a Load has shown.
+func (g *fenceGuard) fence(ctx context.Context, p Producer, writer, token string) error {
 	if writer == p.Writer() {
 		return p.Fence(ctx, writer)
 	}
 	g.mu.Lock()
+	if last, ok := g.trips[writer]; ok && last == token {
+		g.mu.Unlock()
+		return nil
+	}
 	g.fencing[writer]++
 	err := g.awaitNone(ctx, g.sending, writer)
 	g.mu.Unlock()
@@ -38,6 +45,9 @@ func (g *fenceGuard) fence(ctx context.Context, p Producer, writer string) error
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if err == nil {
+		g.trips[writer] = token
+	}
 	g.ended++
 	g.fenced[writer] = g.ended
 	g.lower(g.fencing, writer)

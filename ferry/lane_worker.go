@@ -50,7 +50,10 @@ type worker struct {
 func (r *Relay) newWorker(t *leaseTerm, lane int, c *convoy) *worker {
 	w := &worker{term: t, troubles: r.troubles, convoy: c, guard: r.guard, busy: time.Now()}
 	w.laneSender = laneSender{
-		store: r.laneStore, pub: r.pub, cfg: r.cfg, hooks: r.hooks, fence: r.guard.fence,
+		store: r.laneStore, pub: r.pub, cfg: r.cfg, hooks: r.hooks,
+		fence: func(ctx context.Context, p Producer, writer string) error {
+			return r.guard.fence(ctx, p, writer, w.token)
+		},
 		lane: LaneInfo{r.outbox, lane},
 		size: batchSizer{fixed: r.cfg.BatchSize},
 	}
