@@ -20,7 +20,8 @@
 //
 // A [Relay] joins a store to a [Publisher] from package kafka. Run one in every
 // replica of the service, or run the ferry command beside it. Relays share the
-// outbox's lanes and take over from each other.
+// outbox's lanes and take over from each other. A [Fleet] runs the relays of many
+// outboxes, as with a schema for each tenant.
 //
 // # When an event cannot be delivered
 //

@@ -25,6 +25,7 @@ var isExpired = bson.M{"$eq": bson.A{true, bson.M{"$and": bson.A{"$expires", bso
 // the one that was opened. It gives no lease while events have positions that the
 // server's clock has yet to reach; see [ResetID].
 func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
+	defer s.shared.awaitTurn(ctx)()
 	live, err := s.lease(withoutSession(ctx), l)
 	return live, wrapError("lease", s.meta.Name, err)
 }

@@ -16,6 +16,7 @@ import (
 
 // Ready implements [ferry.Store]. It reads one index entry a lane.
 func (s *Store) Ready(ctx context.Context) ([]int, error) {
+	defer s.shared.awaitTurn(ctx)()
 	lanes, err := s.lanesOf(withoutSession(ctx), bson.M{"state": statePending})
 	if err != nil {
 		return nil, wrapError("poll", s.meta.Name, err)

@@ -41,6 +41,7 @@ type Store struct {
 	state  *driver.Collection // identity, open batches, leases and sessions
 	lanes  []laneCache
 	signal wake.Signal
+	shared *sharedClient
 
 	largeBatches atomic.Int64 // how many claims returned busyEvents rows or more
 	clockChecked atomic.Bool
@@ -84,7 +85,7 @@ func newStore(ctx context.Context, db *driver.Database, name string, cfg Config)
 	if _, err := checkServer(ctx, db); err != nil {
 		return nil, err
 	}
-	return &Store{meta: meta, events: collection(db, name, "events"), state: collection(db, name, "state")}, nil
+	return &Store{meta: meta, shared: shareClient(db.Client()), events: collection(db, name, "events"), state: collection(db, name, "state")}, nil
 }
 
 // collection returns one of the outbox's collections.

@@ -158,7 +158,11 @@ func (s *Store) Stats(ctx context.Context) ([]ferry.LaneStats, error) {
 
 // counts fails rather than leave out events that it cannot see.
 func (s *Store) counts(ctx context.Context) ([]query.CountsRow, error) {
-	if err := s.inspect(ctx); err != nil {
+	inspect := s.inspect
+	if s.share.isCrowded() {
+		inspect = s.inspectIfDue // a scrape counts every outbox
+	}
+	if err := inspect(ctx); err != nil {
 		return nil, err
 	}
 	p, err := readPositions(ctx, s.q)

@@ -15,8 +15,16 @@ func (s *Store) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error)
 }
 
 func (s *Store) lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
-	keys := []string{s.metaKey(), s.prefix + "leases"}
-	r, err := runScript(ctx, s.db, leaseScript, keys, format, s.meta.ID, l.Relay, l.TTL.Microseconds(), l.State)
+	keys, args := []string{s.metaKey(), s.prefix + "leases"}, []any{format, s.meta.ID, l.Relay, l.TTL.Microseconds(), l.State}
+	var (
+		r   *reply
+		err error
+	)
+	if l.Relay == "" {
+		r, err = s.reads.leases.run(ctx, s.db, leaseScript, keys, args...)
+	} else {
+		r, err = runScript(ctx, s.db, leaseScript, keys, args...)
+	}
 	if err != nil {
 		return nil, err
 	}

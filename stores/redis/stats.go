@@ -12,7 +12,7 @@ func (s *Store) Ready(ctx context.Context) ([]int, error) {
 	for _, lane := range s.lanes {
 		keys = append(keys, lane[queueKey], lane[frontKey])
 	}
-	r, err := runScript(ctx, s.db, readyScript, keys)
+	r, err := s.reads.polls.run(ctx, s.db, readyScript, keys)
 	if err != nil {
 		return nil, wrapError("poll", s.meta.Name, err)
 	}

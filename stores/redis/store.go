@@ -37,6 +37,7 @@ type Store struct {
 	prefix string     // of every key
 	lanes  [][]string // each lane's keys, in the order of laneParts
 	signal wake.Signal
+	reads  *reads
 	probed time.Time // see leaveReplicas
 }
 
@@ -114,7 +115,7 @@ func newStore(db driver.UniversalClient, name string, cfg Config) (*Store, error
 	case *driver.Ring:
 		return nil, fmt.Errorf("%w client: a Ring splits a transaction among its shards", ferry.ErrInvalid)
 	}
-	return &Store{db: db, meta: meta, prefix: "ferry:{" + cmp.Or(cfg.HashTag, name) + "}:" + name + ":"}, nil
+	return &Store{db: db, reads: readsOf(db), meta: meta, prefix: "ferry:{" + cmp.Or(cfg.HashTag, name) + "}:" + name + ":"}, nil
 }
 
 func (s *Store) metaKey() string { return s.prefix + "meta" }

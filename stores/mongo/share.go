@@ -3,6 +3,7 @@ package mongo
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,10 +25,18 @@ const (
 	maxStreams = 50
 )
 
-var sharedStreams storekit.Shared[*driver.Client, streams]
+// Idle relays poll at the same instants, and the driver would open a connection for
+// each. So maxPolls go at once; one that has taken slowPoll no longer counts.
+const (
+	maxPolls = 8
+	slowPoll = 100 * time.Millisecond
+)
 
-// streams are the change streams of one client.
-type streams struct {
+var sharedClients storekit.Shared[*driver.Client, sharedClient]
+
+// A sharedClient is what the Stores on one client have in common.
+type sharedClient struct {
+	polls  chan struct{}
 	client *driver.Client
 	own    atomic.Int64
 	hub    wake.Hub[namespace]
@@ -35,16 +44,28 @@ type streams struct {
 
 type namespace struct{ DB, Coll string }
 
-func streamsOf(client *driver.Client) *streams {
-	return sharedStreams.Get(client, func() *streams {
-		s := &streams{client: client}
+func shareClient(client *driver.Client) *sharedClient {
+	return sharedClients.Get(client, func() *sharedClient {
+		s := &sharedClient{client: client, polls: make(chan struct{}, maxPolls)}
 		s.hub.Connect = s.listen
 		return s
 	})
 }
 
+// awaitTurn lets a poll go ahead. If ctx ends first, the poll itself says so.
+func (s *sharedClient) awaitTurn(ctx context.Context) (done func()) {
+	select {
+	case s.polls <- struct{}{}:
+	case <-ctx.Done():
+		return func() {}
+	}
+	leave := sync.OnceFunc(func() { <-s.polls })
+	slow := time.AfterFunc(slowPoll, leave)
+	return func() { slow.Stop(); leave() }
+}
+
 // take counts another stream of one outbox, unless there are that many.
-func (s *streams) take(limit int64) bool {
+func (s *sharedClient) take(limit int64) bool {
 	if s.own.Add(1) > limit {
 		s.own.Add(-1)
 		return false
@@ -54,25 +75,24 @@ func (s *streams) take(limit int64) bool {
 
 // wakeOnStream is wakeOnChanges on whichever stream the outbox can have.
 func (s *Store) wakeOnStream(ctx context.Context, wake func()) error {
-	streams := streamsOf(s.events.Database().Client())
-	if !streams.take(ownStreams) {
-		if err := s.wakeOnSharedChanges(ctx, streams, wake); !hasCode(err, codeUnauthorized) {
+	if !s.shared.take(ownStreams) {
+		if err := s.wakeOnSharedChanges(ctx, wake); !hasCode(err, codeUnauthorized) {
 			return err
 		}
-		if !streams.take(maxStreams) {
+		if !s.shared.take(maxStreams) {
 			<-ctx.Done() // go on with this Store's own wake-ups, and the polls
 			return ctx.Err()
 		}
 	}
-	defer streams.own.Add(-1)
+	defer s.shared.own.Add(-1)
 	return s.wakeOnChanges(ctx, wake)
 }
 
-func (s *Store) wakeOnSharedChanges(ctx context.Context, streams *streams, wake func()) error {
+func (s *Store) wakeOnSharedChanges(ctx context.Context, wake func()) error {
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 	largeBatches, changes, since := s.largeBatches.Load(), 0, time.Now()
-	err := streams.hub.Listen(ctx, namespace{s.events.Database().Name(), s.events.Name()}, func() {
+	err := s.shared.hub.Listen(ctx, namespace{s.events.Database().Name(), s.events.Name()}, func() {
 		if time.Since(since) > time.Second {
 			changes, since = 0, time.Now()
 		}
@@ -87,7 +107,7 @@ func (s *Store) wakeOnSharedChanges(ctx context.Context, streams *streams, wake 
 	return err
 }
 
-func (s *streams) listen(ctx context.Context, collections []namespace, ready func(), heard func(namespace)) error {
+func (s *sharedClient) listen(ctx context.Context, collections []namespace, ready func(), heard func(namespace)) error {
 	watch := s.client.Database(collections[0].DB, options.Database().SetReadConcern(readconcern.Majority())).Watch
 	if slices.ContainsFunc(collections, func(ns namespace) bool { return ns.DB != collections[0].DB }) {
 		watch = s.client.Watch
