@@ -3,6 +3,7 @@ package ferry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -81,7 +82,7 @@ func (c *convoy) board(change context.CancelFunc) bool {
 	defer c.mu.Unlock()
 	c.riders, c.joining, c.change = append(c.riders, c.joining...), nil, change
 	c.dropOff(func(r *rider) bool { return r.stop.Err() != nil || c.impossible.Load() })
-	slices.SortFunc(c.riders, func(a, b *rider) int { return cmp.Or(cmp.Compare(a.failedOpens, b.failedOpens), byLane(a, b)) })
+	slices.SortFunc(c.riders, func(a, b *rider) int { return cmp.Or(cmp.Compare(a.failedDrives, b.failedDrives), byLane(a, b)) })
 	if len(c.riders) == 0 {
 		c.change, c.more = nil, false
 	}
@@ -119,14 +120,15 @@ func (c *convoy) travel(unchanged context.Context, change context.CancelFunc) {
 		}
 		driver := c.nextDriver()
 		ready, err := driver.takeProducer()
-		if ready && c.impossible.Load() {
+		// Making a producer may take long, and a lane that has gone since would fail the trip.
+		if ready && (c.impossible.Load() || unchanged.Err() != nil) {
 			driver.guard.leave(driver.producer.Writer())
 			return
 		}
 		if !ready {
 			// The other lanes' ids may work, or fail for reasons of their own.
 			driver.err, c.more = err, false
-			driver.failedOpens++
+			driver.failedDrives++
 			c.dropOff(func(r *rider) bool { return err != nil || r == driver })
 			return
 		}
@@ -151,6 +153,11 @@ func (c *convoy) trip(ctx context.Context, driver *rider, riders []*rider, lanes
 	legs := driver.drive(ctx, lanes)
 	if !driver.sentAt.Equal(sent) && start.Sub(sent) < idRest && transactional {
 		c.relief = min(c.relief+1, convoyIDs-1)
+	}
+	// The id may be at fault, and the trip's lanes are about to fence it. One that
+	// was fenced drives on, or a clone that shares it would go unnoticed.
+	if driver.producer == nil && !slices.ContainsFunc(legs, func(l leg) bool { return errors.Is(l.err, ErrFenced) }) {
+		driver.failedDrives++
 	}
 	c.more = false
 	for i, r := range riders {

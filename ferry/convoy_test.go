@@ -21,6 +21,7 @@ import (
 type fencing struct {
 	*picky
 	openFault func(lane int) error
+	unfit     string // a writer whose sends fail
 
 	sends testkit.Log[send]
 	open  atomic.Int32
@@ -82,7 +83,9 @@ func (p fencingProducer) Send(ctx context.Context, msgs []ferry.Message, token s
 func (p fencingProducer) SendFor(ctx context.Context, lanes []int, msgs []ferry.Message, token string) error {
 	time.Sleep(3 * time.Millisecond)
 	err := ferry.ErrFenced
-	if p.kafka.raise(p.Writer(), 0) == p.epoch {
+	if p.Writer() == p.kafka.unfit {
+		err = ferry.ErrRetriable
+	} else if p.kafka.raise(p.Writer(), 0) == p.epoch {
 		err = p.Producer.(interface {
 			SendFor(context.Context, []int, []ferry.Message, string) error
 		}).SendFor(ctx, lanes, msgs, token)
@@ -322,11 +325,7 @@ func TestIDThatCannotBeUsedStopsNoOtherLane(t *testing.T) {
 			return ferry.ErrRetriable
 		}
 		// Lane 0 is the first to drive. It has no events, so it comes back to the convoy.
-		events := slices.DeleteFunc(everyLane(), func(e string) bool {
-			probe := newStore(t, 8)
-			write(t, probe, e)
-			return testkit.Status(t, probe).Lanes[0].Pending > 0
-		})
+		events := outsideLane(t, 0)
 		testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{}))
 		for range 3 {
 			time.Sleep(time.Second)
@@ -360,6 +359,76 @@ func TestLanesChangeHandsUnderATrickleWithoutAFailure(t *testing.T) {
 		kafka.wantOnce(t, events)
 		if failures.Load() != 0 || gained.Load() < 24 {
 			t.Errorf("lanes were gained %d times, with %d failures; the failed sends are %v", gained.Load(), failures.Load(), kafka.failures())
+		}
+	})
+}
+
+// outsideLane returns events for each of 8 lanes but one.
+func outsideLane(t *testing.T, lane int) []string {
+	return slices.DeleteFunc(everyLane(), func(e string) bool {
+		probe := newStore(t, 8)
+		write(t, probe, e)
+		return testkit.Status(t, probe).Lanes[lane].Pending > 0
+	})
+}
+
+func TestIDThatCannotSendStopsDriving(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, kafka, events := newStore(t, 8), newFencing(), outsideLane(t, 0)
+		kafka.unfit = "writer-0"
+		testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{}))
+		for range 3 {
+			time.Sleep(time.Second)
+			write(t, store, events...)
+			time.Sleep(time.Second)
+		}
+		kafka.wantOnce(t, slices.Repeat(events, 3))
+		if failures := kafka.failures(); len(failures) != 1 {
+			t.Errorf("these sends failed: %v", failures)
+		}
+	})
+}
+
+func TestLaneThatIsLostWhileTheDriverConnectsFailsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, kafka, connect := newStore(t, 8), newFencing(), make(chan struct{})
+		kafka.openFault = func(lane int) error {
+			if lane == 0 {
+				<-connect
+			}
+			return nil
+		}
+		var failures, lost atomic.Int32
+		cfg := ferry.RelayConfig{Name: "a", StopTimeout: time.Second, Hooks: []ferry.Hooks{{
+			OnError:    func(ferry.LaneInfo, error) { failures.Add(1) },
+			OnLaneLost: func(ferry.LaneInfo) { lost.Add(1) },
+		}}}
+		testkit.Run(t, testkit.NewRelay(t, store, kafka, cfg))
+		time.Sleep(time.Second)
+		write(t, store, everyLane()...)
+		testkit.Run(t, testkit.NewRelay(t, store, kafka, ferry.RelayConfig{Name: "b"}))
+		time.Sleep(5 * time.Second)
+		close(connect)
+		time.Sleep(time.Second)
+		kafka.wantOnce(t, everyLane())
+		if failures.Load() != 0 || lost.Load() != 4 {
+			t.Errorf("%d lanes were lost, with %d failures", lost.Load(), failures.Load())
+		}
+	})
+}
+
+// Until a relay of the first release has claimed a lane, the doctor would take
+// an empty writer for that relay's.
+func TestLastSettleKeepsTheWriter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, kafka := newStore(t, 1), newFencing()
+		write(t, store, "k:v")
+		lane := ferry.NewLane(store, kafka, ferry.RelayConfig{}, 0)
+		testkit.Must(t, lane.Begin())
+		_, errs := lane.Drive([]*ferry.Lane{lane})
+		testkit.Must(t, errors.Join(errs[0], lane.End()))
+		if batch, err := store.Load(t.Context(), 0); len(batch.Positions) > 0 || batch.Writer != "writer-0" {
+			t.Errorf("the lane has %+v: %v", batch, err)
 		}
 	})
 }

@@ -28,6 +28,7 @@ type laneSender struct {
 	// These last for a tenure.
 	producer  Producer // under the lane's own id; nil until it is needed
 	token     string
+	writer    string
 	unsettled bool // the open batch has rows
 	landed    bool
 
@@ -47,7 +48,7 @@ func (s *laneSender) begin(ctx context.Context) error {
 		s.size.outage()
 		return err
 	}
-	s.token, s.unsettled, s.landed = open.Token, len(open.Positions) > 0, false
+	s.token, s.writer, s.unsettled, s.landed = open.Token, open.Writer, len(open.Positions) > 0, false
 	if !s.unsettled || open.Writer == "" {
 		return nil
 	}
@@ -71,7 +72,7 @@ func (s *laneSender) end(ctx context.Context) error {
 	if !s.unsettled {
 		return nil
 	}
-	claim := s.nextClaim(randomHex(16), "", 0)
+	claim := s.nextClaim(randomHex(16), s.writer, 0) // "ferry doctor" takes no writer for idempotent mode
 	claimed, err := s.store.Claim(ctx, claim)
 	if err == nil {
 		s.claimed(claim, claimed)
@@ -127,7 +128,7 @@ func (s *laneSender) claimed(claim Claim, result Claimed) {
 			hookq.CallSized(s.hooks, onDead, l, l.Size())
 		}
 	}
-	s.token, s.unsettled, s.landed, s.pending = claim.Token, len(result.Rows) > 0, false, pendingLetters{}
+	s.token, s.writer, s.unsettled, s.landed, s.pending = claim.Token, claim.Writer, len(result.Rows) > 0, false, pendingLetters{}
 	s.size.claimed(len(result.Rows) + result.Held)
 }
 

@@ -30,9 +30,9 @@ type worker struct {
 	convoy   *convoy
 	guard    *fenceGuard
 
-	opened      int       // the guard's count when the producer was opened
-	sentAt      time.Time // when it last sent
-	failedOpens int       // for the convoy
+	opened       int       // the guard's count when the producer was opened
+	sentAt       time.Time // when it last sent
+	failedDrives int       // how often it could not open a producer for the convoy, or send with it
 
 	ctx     context.Context // ends when the lane is gone
 	abandon context.CancelFunc
