@@ -417,8 +417,7 @@ func TestLaneThatIsLostWhileTheDriverConnectsFailsNoOther(t *testing.T) {
 	})
 }
 
-// Until a relay of the first release has claimed a lane, the doctor would take
-// an empty writer for that relay's.
+// The doctor would take an empty writer for a sign of idempotent mode.
 func TestLastSettleKeepsTheWriter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, kafka := newStore(t, 1), newFencing()

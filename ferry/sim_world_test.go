@@ -209,7 +209,7 @@ func (s simStore) Self() ferry.Store { return s }
 func (s simStore) ClaimAll(ctx context.Context, claims []ferry.Claim) ([]ferry.ClaimResult, error) {
 	all := func(claim func(context.Context, ferry.Claim) (ferry.Claimed, error)) []ferry.ClaimResult {
 		results := make([]ferry.ClaimResult, len(claims))
-		ready, _ := s.Store.Ready(context.Background())
+		ready, _ := s.Ready(context.Background())
 		for i, c := range claims {
 			if results[i].Skipped = len(c.Add) == 0 && !slices.Contains(ready, c.Lane); !results[i].Skipped {
 				results[i].Claimed, results[i].Err = claim(ctx, c)

@@ -115,8 +115,8 @@ func (d redisDB) list(ctx context.Context, place string) (refs []Ref, err error)
 	var mu sync.Mutex
 	scan := func(ctx context.Context, node driver.Cmdable) error {
 		keys := node.Scan(ctx, 0, "ferry:{*}:*:meta", 1000).Iterator()
-		for keys.Next(ctx) {
-			m := metaKey.FindStringSubmatch(keys.Val())
+		for key := range keys.Vals(ctx) {
+			m := metaKey.FindStringSubmatch(key)
 			mu.Lock()
 			if m != nil && place != "" {
 				refs = append(refs, Ref{m[1], m[2]})
