@@ -1,8 +1,12 @@
 package kafkax
 
 import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -59,11 +63,40 @@ func Records(msgs []ferry.Message) []*kgo.Record {
 	return pointers
 }
 
-// Message reads a consumed record. One that Ferry did not send has its place in
-// the log as its id, and its timestamp as its time.
-func Message(r *kgo.Record) ferry.Message {
+// A Reader turns consumed records into messages. The zero value reads Ferry's
+// own headers.
+type Reader struct {
+	// IDHeader and TypeHeader name headers that take the place of Ferry's in
+	// the records that have them. IDHeader may be ferry.IDFromPlace.
+	IDHeader, TypeHeader string
+
+	// TopicID is that of the records' topic, if it is known. It is part of an
+	// id by place under ferry.IDFromPlace, and if Remade is set: the topic has
+	// replaced another of its name, whose records had the same places.
+	TopicID [16]byte
+	Remade  bool
+}
+
+// Check refuses headers that cannot be meant. Its error matches ferry.ErrInvalid.
+func (rd Reader) Check() error {
+	if rd.TypeHeader == ferry.IDFromPlace {
+		return fmt.Errorf("%w type header: ferry.IDFromPlace is for IDHeader", ferry.ErrInvalid)
+	}
+	return nil
+}
+
+// Message reads a record. One that has no id has its place in the log as its
+// id, and one that Ferry did not send has its timestamp as its time.
+func (rd Reader) Message(r *kgo.Record) ferry.Message {
 	m := ferry.Message{Topic: r.Topic, Key: r.Key, Value: r.Value, Time: r.Timestamp}
+	var id, kind []byte
 	for _, h := range r.Headers {
+		if h.Key == rd.IDHeader && h.Key != "" {
+			id = h.Value
+		}
+		if h.Key == rd.TypeHeader && h.Key != "" {
+			kind = h.Value
+		}
 		switch h.Key {
 		case ferry.HeaderID:
 			m.ID = string(h.Value)
@@ -77,11 +110,25 @@ func Message(r *kgo.Record) ferry.Message {
 			m.Headers = append(m.Headers, ferry.Header(h))
 		}
 	}
-	if m.ID == "" {
+	if len(kind) > 0 {
+		m.Type = string(kind)
+	}
+	switch byPlace := rd.IDHeader == ferry.IDFromPlace; {
+	case byPlace || len(id) == 0 && m.ID == "":
 		m.ID = fmt.Sprintf("%s/%d/%d", r.Topic, r.Partition, r.Offset)
+		if (byPlace || rd.Remade) && rd.TopicID != [16]byte{} {
+			m.ID += "@" + base64.RawURLEncoding.EncodeToString(rd.TopicID[:]) // as Kafka's tools print it
+		}
+	case !utf8.Valid(id) || bytes.IndexByte(id, 0) >= 0:
+		m.ID = hex.EncodeToString(id) // an inbox takes only text
+	case len(id) > 0:
+		m.ID = string(id)
 	}
 	return m
 }
+
+// Message reads a record with the zero [Reader].
+func Message(r *kgo.Record) ferry.Message { return Reader{}.Message(r) }
 
 // Size is what a topic's max.message.bytes must allow for the message to be
 // sent alone and uncompressed. It errs high by 8 bytes, to cover the framing
