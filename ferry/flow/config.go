@@ -43,13 +43,14 @@ type Config struct {
 	// ends. Its next owner folds the unflushed events again.
 	NoFlushOnRevoke bool
 
-	// DeadLetterTopic, if set, gets each record that cannot be decoded or has
-	// no key, in the transaction that passes it. Otherwise such a record stops
-	// the flow.
+	// DeadLetterTopic, if set, gets each record that has no key, that cannot
+	// be decoded, or for which the fold returns [ferry.ErrUndecodable], in the
+	// transaction that passes it. Otherwise such a record stops the flow.
 	DeadLetterTopic string
 
 	// AllowGaps carries on, with a warning, when Kafka has deleted input that
-	// was never folded. Otherwise that stops the flow.
+	// was never folded, or when an input has been deleted and created again.
+	// Otherwise either stops the flow.
 	AllowGaps bool
 
 	// Retry paces a partition after an outage or a fence.
@@ -64,6 +65,28 @@ type Config struct {
 
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
+
+	// MoreInputs are further topics that are folded into the same states. They
+	// must have as many partitions as the first, and place keys alike. There is
+	// no order between topics. One that is added later is read from its start.
+	MoreInputs []string
+
+	// FoldTimeout limits one call of the fold. The call's context then ends,
+	// and the partition goes back to its last flush and tries again. If the
+	// call has still not returned five seconds later, Run leaves it behind and
+	// returns an error, so that other members take over. Zero means no limit.
+	FoldTimeout time.Duration
+
+	// DropRepeats drops a record whose topic, key and id are those of one of
+	// the last DropRepeats events that its partition folded. They are saved
+	// with the state. It is at most 10,000,000. Zero folds every record.
+	DropRepeats int
+
+	// StableIDs, if set, gives an emitted event that has no id the same one
+	// whenever the same record is folded, by any group; so too for the events
+	// of a timer that the record set. The text is mixed into the ids: never
+	// change it, and give each flow its own. Empty means random ids.
+	StableIDs string
 }
 
 func (c Config) withDefaults(group, topic string) (Config, error) {
@@ -78,12 +101,24 @@ func (c Config) withDefaults(group, topic string) (Config, error) {
 		return c, fmt.Errorf("%w flush count %d: it is negative", ferry.ErrInvalid, c.FlushCount)
 	case c.FlushTimeout != 0 && c.FlushTimeout < time.Second:
 		return c, fmt.Errorf("%w flush timeout %v: use at least a second", ferry.ErrInvalid, c.FlushTimeout)
-	case c.SnapshotTopic == topic || c.DeadLetterTopic == c.SnapshotTopic || (c.DeadLetterTopic == topic && topic != ""):
+	case c.FoldTimeout < 0:
+		return c, fmt.Errorf("%w fold timeout %v: it is negative", ferry.ErrInvalid, c.FoldTimeout)
+	case c.DropRepeats < 0 || c.DropRepeats > maxWindow:
+		return c, fmt.Errorf("%w DropRepeats %d: use 0 to %d", ferry.ErrInvalid, c.DropRepeats, maxWindow)
+	}
+	inputs := append([]string{topic}, c.MoreInputs...)
+	for i, input := range inputs {
+		if err := topicname.Check(input); err != nil {
+			return c, fmt.Errorf("%w input: %w", ferry.ErrInvalid, err)
+		}
+		if slices.Contains(inputs[:i], input) {
+			return c, fmt.Errorf("%w input %q: it is named twice", ferry.ErrInvalid, input)
+		}
+	}
+	if c.DeadLetterTopic == c.SnapshotTopic || slices.Contains(inputs, c.SnapshotTopic) || slices.Contains(inputs, c.DeadLetterTopic) {
 		return c, fmt.Errorf("%w topics: the input, snapshot and dead-letter topics must differ", ferry.ErrInvalid)
 	}
-	if err := topicname.Check(topic); err != nil {
-		return c, fmt.Errorf("%w input: %w", ferry.ErrInvalid, err)
-	}
+	c.MoreInputs = inputs[1:]
 	if err := topicname.Check(c.SnapshotTopic); err != nil {
 		return c, fmt.Errorf("%w snapshot topic: %w", ferry.ErrInvalid, err)
 	}

@@ -1,4 +1,4 @@
-// Package flow folds a Kafka topic into state, one state for each key, exactly
+// Package flow folds Kafka topics into state, one state for each key, exactly
 // once.
 //
 // A [Fold] says how an event changes its key's [Entry]. It may set or delete the
@@ -15,5 +15,7 @@
 // and each offset commit names the member and its generation. Neither rests on
 // a clock.
 //
-// [Config] sets when to flush. [Hooks] and [Flow.Stats] show what happens.
+// [Config] sets when to flush, adds inputs, and says what to do about ids.
+// [Hooks], [Flow.Stats] and [Flow.Health] show what happens. A [TestDriver] runs
+// a fold in a unit test.
 package flow

@@ -81,7 +81,7 @@ func ExampleEntry_SetTimer() {
 		OnEvent: func(_ context.Context, cart *flow.Entry[[]string], item ferry.Event[string]) error {
 			items, _ := cart.State()
 			cart.Set(append(items, item.Value))
-			cart.SetTimer("idle", time.Now().Add(10*time.Millisecond))
+			cart.SetTimer("idle", cart.Now().Add(10*time.Millisecond))
 			return nil
 		},
 		OnTimer: func(_ context.Context, cart *flow.Entry[[]string], _ flow.Timer) error {

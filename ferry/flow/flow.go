@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -21,38 +22,51 @@ import (
 // state. Run as many as you like, in any number of processes.
 type Flow struct {
 	cluster      kafka.Cluster
-	group, topic string
+	group, topic string   // the group shares out this topic's partitions
+	inputs       []string // topic, then the others
 	cfg          Config
 	retry        backoff.Policy
 	log          *slog.Logger
 	hooks        hookq.Set[Hooks]
 	meter        meter
+	placement    *placement
 	running      atomic.Bool
+	client       atomic.Pointer[kgo.Client] // the member's, once it has had a partition
+
+	// needsUndo is set once the fold has found a record undecodable after it used its entry.
+	needsUndo atomic.Bool
 
 	// runTenure is the only part that knows the fold's types.
 	runTenure func(context.Context, *worker) error
 }
 
-// New returns a member of group that folds topic. It does not connect.
+// New returns a member of group that folds topic, and any [Config].MoreInputs.
+// It does not connect.
 func New[S, E any](cluster kafka.Cluster, group, topic string, fold Fold[S, E], cfg Config) (*Flow, error) {
-	if fold.Events == nil || fold.State == nil || fold.OnEvent == nil {
-		return nil, fmt.Errorf("flow: %w fold: it needs Events, State and OnEvent", ferry.ErrInvalid)
-	}
 	cfg, err := cfg.withDefaults(group, topic)
-	if err = cmp.Or(member.CheckGroup(group), err, kafkax.Cluster(cluster).Check()); err != nil {
+	if err = cmp.Or(fold.check(), member.CheckGroup(group), err, kafkax.Cluster(cluster).Check()); err != nil {
 		return nil, fmt.Errorf("flow: %w", err)
 	}
 	f := &Flow{
 		cluster: cluster, group: group, topic: topic, cfg: cfg,
-		retry: backoff.Policy(cfg.Retry),
-		log:   cfg.Logger.With("group", group),
-		meter: meter{partitions: map[int32]PartitionStats{}},
+		inputs:    append([]string{topic}, cfg.MoreInputs...),
+		placement: newPlacement(1 + len(cfg.MoreInputs)),
+		retry:     backoff.Policy(cfg.Retry),
+		log:       cfg.Logger.With("group", group),
+		meter:     meter{partitions: map[int32]*gauge{}, trouble: errStarting},
 	}
 	if err := kgo.ValidateOpts(f.memberOptions()...); err != nil {
 		return nil, fmt.Errorf("flow: %w group options: %w", ferry.ErrInvalid, err)
 	}
 	f.hooks = hookq.NewSet(cfg.Hooks, f.log)
-	f.runTenure = func(ctx context.Context, w *worker) error { return runTenure(ctx, f, fold, w) }
+	f.runTenure = func(ctx context.Context, w *worker) error {
+		f.client.Store(w.Client)
+		err := runTenure(ctx, f, fold, w)
+		if ctx.Err() == nil {
+			f.meter.setFailure(w.Partition, err)
+		}
+		return err
+	}
 	return f, nil
 }
 
@@ -68,6 +82,7 @@ func (f *Flow) Run(ctx context.Context) error {
 	}
 	defer f.running.Store(false)
 	defer f.hooks.Flush()
+	defer f.meter.setTrouble(errStarting)
 
 	for failures := 1; ; failures++ {
 		err := f.prepareTopics(ctx)
@@ -77,12 +92,24 @@ func (f *Flow) Run(ctx context.Context) error {
 		case isFinal(err):
 			return fmt.Errorf("flow: group %q: %w", f.group, err)
 		case err == nil:
-			if err := f.runMember(ctx); err != nil {
+			if err := f.runWatched(ctx); err != nil {
 				return fmt.Errorf("flow: group %q: %w", f.group, err)
 			}
 			return nil
 		}
 		f.log.Warn("flow cannot start yet", "error", err)
+		f.meter.setTrouble(fmt.Errorf("it cannot start yet: %w", err))
 		backoff.Sleep(ctx, f.retry.Delay(failures))
 	}
+}
+
+func (f *Flow) runWatched(ctx context.Context) error {
+	f.meter.setTrouble(nil)
+	f.client.Store(nil)
+	watching, stop := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer stop()
+	watcher.Go(func() { f.watchEnds(watching) })
+	return f.runMember(ctx)
 }

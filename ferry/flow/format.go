@@ -1,15 +1,13 @@
 package flow
 
 import (
-	"encoding/base64"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/event"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 )
 
 // The snapshot topic's format, which docs/flow.md describes. Every value starts
@@ -17,21 +15,31 @@ import (
 const (
 	formatVersion = 1
 
+	// extendedFormat is the version of what the first release must not read: a
+	// checkpoint of several inputs, and the last two kinds of record below.
+	extendedFormat = 2
+
 	snapshotPrefix = "k:"         // then the input's key
 	checkpointKey  = "checkpoint" // written by every flush
 	barrierKey     = "barrier"    // a tombstone, written by every recovery
+	windowPrefix   = "seen:"      // then a page's number
+	causesPrefix   = "causes:"    // then the input's key
 )
+
+func isSnapshot(name string) bool { return strings.HasPrefix(name, snapshotPrefix) }
 
 var errDamaged = fmt.Errorf("%w: not a flow's snapshot", ferry.ErrUndecodable)
 
 // payload checks a value's version and returns what follows it.
-func payload(value []byte) ([]byte, error) {
+func payload(value []byte) ([]byte, error) { return payloadUpTo(formatVersion, value) }
+
+func payloadUpTo(newest byte, value []byte) ([]byte, error) {
 	switch {
 	case len(value) == 0 || value[0] == 0:
 		return nil, errDamaged
-	case value[0] > formatVersion:
+	case value[0] > newest:
 		return nil, fmt.Errorf("it has format %d and this release reads %d; upgrade Ferry, or name the right topic: %w",
-			value[0], formatVersion, ferry.ErrNewerFormat)
+			value[0], newest, ferry.ErrNewerFormat)
 	}
 	return value[1:], nil
 }
@@ -95,58 +103,3 @@ func (t *table[S]) restore(c codec.Codec[S], key string, value []byte) error {
 	t.states[key] = state
 	return nil
 }
-
-// A checkpoint says what input a partition's snapshots stand for. It repeats
-// the committed offset, because Kafka drops an idle group's offsets and anyone
-// can reset them, while the snapshots stay.
-type checkpoint struct {
-	Group      string `json:"group"`
-	Topic      string `json:"topic"`
-	TopicID    string `json:"topic_id,omitempty"`
-	Partitions int    `json:"partitions"`
-	Offset     int64  `json:"offset"` // of the first record that is not in the snapshots
-}
-
-func newCheckpoint(group, topic string, input member.Topic, offset int64) checkpoint {
-	c := checkpoint{Group: group, Topic: topic, Partitions: input.Partitions, Offset: offset}
-	if input.ID != [16]byte{} {
-		c.TopicID = base64.RawURLEncoding.EncodeToString(input.ID[:]) // as Kafka's tools print it
-	}
-	return c
-}
-
-func (c checkpoint) encode() []byte {
-	b, _ := json.Marshal(c) // strings and integers cannot fail
-	return append([]byte{formatVersion}, b...)
-}
-
-func decodeCheckpoint(value []byte) (*checkpoint, error) {
-	b, err := payload(value)
-	if err != nil {
-		return nil, err
-	}
-	var c checkpoint
-	if json.Unmarshal(b, &c) != nil || c.Partitions <= 0 || c.Offset < 0 {
-		return nil, errDamaged
-	}
-	return &c, nil
-}
-
-// fits says why snapshots with this checkpoint cannot serve the input that now
-// describes, or returns nil.
-func (c checkpoint) fits(now checkpoint) error {
-	var why string
-	switch {
-	case c.Group != now.Group || c.Topic != now.Topic:
-		why = fmt.Sprintf("they belong to group %q on topic %q", c.Group, c.Topic)
-	case c.TopicID != now.TopicID && c.TopicID != "" && now.TopicID != "":
-		why = fmt.Sprintf("topic %q has since been deleted and created again", c.Topic)
-	case c.Partitions != now.Partitions:
-		why = fmt.Sprintf("topic %q had %d partitions and now has %d, so keys have moved", c.Topic, c.Partitions, now.Partitions)
-	default:
-		return nil
-	}
-	return fmt.Errorf("%w snapshots: %s; %s", ferry.ErrInvalid, why, startAfresh)
-}
-
-const startAfresh = "to fold the input from its start, use a new group and snapshot topic"

@@ -31,7 +31,7 @@ type Hooks struct {
 type RecoveryInfo struct {
 	Partition int32
 
-	// Offset is where the input resumes.
+	// Offset is where the first input resumes.
 	Offset int64
 
 	// Keys counts the keys that have a state, and Timers their timers.
@@ -44,7 +44,7 @@ type RecoveryInfo struct {
 type FlushInfo struct {
 	Partition int32
 
-	// Offset is the committed offset: one past the last record folded.
+	// Offset is the first input's committed offset: one past the last record folded.
 	Offset int64
 
 	// Snapshots counts the keys written or deleted, and Emitted the events

@@ -72,9 +72,9 @@ func (w *writer) confirmOwner(ctx context.Context) error {
 	return nil
 }
 
-// sendOffset adds the input's offset to the open transaction. The member id and
+// sendOffset adds the checkpoint's offsets to the open transaction. The member id and
 // generation make it the second fence.
-func (w *writer) sendOffset(ctx context.Context, offset int64) error {
+func (w *writer) sendOffset(ctx context.Context, c checkpoint) error {
 	producer := w.Identity()
 	err := whileBusy(ctx, func() error {
 		req := kmsg.NewPtrAddOffsetsToTxnRequest()
@@ -87,26 +87,27 @@ func (w *writer) sendOffset(ctx context.Context, offset int64) error {
 	})
 	if err == nil {
 		err = w.owner.ask(ctx, func(generation int32) error {
-			return whileBusy(ctx, func() error { return w.commitOffset(ctx, offset, generation) })
+			return whileBusy(ctx, func() error { return w.commitOffset(ctx, c, generation) })
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("commit offset %d: %w", offset, err)
+		return fmt.Errorf("commit offset %d: %w", c.Offset, err)
 	}
 	return nil
 }
 
-func (w *writer) commitOffset(ctx context.Context, offset int64, generation int32) error {
-	partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-	partition.Partition, partition.Offset = w.partition, offset
-	topic := kmsg.NewTxnOffsetCommitRequestTopic()
-	topic.Topic, topic.TopicID = w.topic, w.input.ID // the newest version takes only the id
-	topic.Partitions = append(topic.Partitions, partition)
-
+func (w *writer) commitOffset(ctx context.Context, c checkpoint, generation int32) error {
 	req, producer := kmsg.NewPtrTxnOffsetCommitRequest(), w.Identity()
 	req.TransactionalID, req.ProducerID, req.ProducerEpoch = w.id, producer.ID, producer.Epoch
 	req.Group, req.MemberID, req.Generation = w.group, w.owner.member, generation
-	req.Topics = append(req.Topics, topic)
+	for i, offset := range w.offsets(c) {
+		partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
+		partition.Partition, partition.Offset = w.partition, offset
+		topic := kmsg.NewTxnOffsetCommitRequestTopic()
+		topic.Topic, topic.TopicID = w.inputs[i], w.input.inputs[i] // the newest version takes only the id
+		topic.Partitions = append(topic.Partitions, partition)
+		req.Topics = append(req.Topics, topic)
+	}
 	resp, err := req.RequestWith(ctx, w.Client())
 	if err != nil {
 		return err
@@ -114,10 +115,18 @@ func (w *writer) commitOffset(ctx context.Context, offset int64, generation int3
 	if resp.Version < 3 {
 		return fmt.Errorf("before Kafka 2.5 the group does not check who commits: %w", kerr.UnsupportedVersion)
 	}
-	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+	answers := 0
+	for _, topic := range resp.Topics {
+		for _, partition := range topic.Partitions {
+			if answers++; partition.ErrorCode != 0 {
+				return kerr.ErrorForCode(partition.ErrorCode)
+			}
+		}
+	}
+	if answers != len(req.Topics) {
 		return errors.New("the broker's answer leaves the partition out")
 	}
-	return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
+	return nil
 }
 
 // whileBusy repeats a request for as long as the coordinator is still ending

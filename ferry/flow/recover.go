@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ferry-outbox/ferry-go/codec"
-	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
@@ -22,8 +19,8 @@ const noOffset = -1
 //
 // The order also serves an owner that had another transactional.id: waiting for
 // a stable offset waits out any transaction of its that could still commit.
-func (t *tenure[S, E]) recover(ctx context.Context) error {
-	committed, err := t.committedOffset(ctx)
+func (t *tenure[S]) recover(ctx context.Context) error {
+	committed, err := t.committedOffsets(ctx)
 	if err != nil {
 		return err
 	}
@@ -35,73 +32,46 @@ func (t *tenure[S, E]) recover(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("recover from topic %q: %w", t.cfg.SnapshotTopic, err)
 	}
-	start, end, err := t.inputBounds(ctx)
-	if err != nil {
-		return err
-	}
-	t.saved, t.end = newCheckpoint(t.group, t.topic, t.writer.input, start), end
-
-	if saved == nil {
-		if committed != noOffset || len(t.table.states)+len(t.table.timers) > 0 {
-			return final(fmt.Errorf("%w snapshots: the group has folded or consumed before, but topic %q has no checkpoint of it; %s",
-				ferry.ErrInvalid, t.cfg.SnapshotTopic, startAfresh))
-		}
-		t.next = start
-		return nil
-	}
-	if err := saved.fits(t.saved); err != nil {
-		return final(err)
-	}
-	log := t.log.With("partition", t.worker.Partition, "offset", saved.Offset)
-	if committed != saved.Offset {
-		log.Warn("the group's offset has expired or was reset; the flow resumes where its snapshots end", "committed", committed)
-	}
-	switch {
-	case saved.Offset > end:
-		return final(fmt.Errorf("%w snapshots: they reach offset %d, but the input ends at %d; %s", ferry.ErrInvalid, saved.Offset, end, startAfresh))
-	case saved.Offset < start && !t.cfg.AllowGaps:
-		return final(fmt.Errorf("%w input: offsets %d to %d were deleted before they were folded; set AllowGaps to go on without them",
-			ferry.ErrInvalid, saved.Offset, start-1))
-	case saved.Offset < start:
-		log.Warn("input was deleted before it was folded; the flow goes on without it", "resume", start)
-	}
-	t.saved.Offset, t.next = saved.Offset, max(saved.Offset, start)
-	return nil
+	t.restored()
+	return t.resume(ctx, saved, committed)
 }
 
-// committedOffset waits until no transaction holds the partition's offset.
-func (t *tenure[S, E]) committedOffset(ctx context.Context) (int64, error) {
+// committedOffsets waits until no transaction holds the partition's offsets,
+// and returns one for each input.
+func (t *tenure[S]) committedOffsets(ctx context.Context) ([]int64, error) {
 	admin := kadm.NewClient(t.writer.Client())
 	for tries := 1; ; tries++ {
-		// Other partitions' flushes make their own offsets unstable; only this one's counts.
+		// Other partitions' flushes make their own offsets unstable; only this one's count.
 		offsets, err := admin.FetchOffsets(kadm.RequireStable(ctx), t.group)
-		offset, ok := offsets.Lookup(t.topic, t.worker.Partition)
-		if err == nil {
-			err = offset.Err
+		committed := make([]int64, len(t.inputs))
+		for i, topic := range t.inputs {
+			committed[i] = noOffset
+			if offset, ok := offsets.Lookup(topic, t.worker.Partition); ok && err == nil {
+				committed[i], err = offset.At, offset.Err
+			}
 		}
 		switch {
 		case errors.Is(err, kerr.UnstableOffsetCommit):
 			if !backoff.Sleep(ctx, quickRetry.Delay(tries)) {
-				return 0, ctx.Err()
+				return nil, ctx.Err()
 			}
 		case err != nil:
-			return 0, kafkaError("fetch the group's offset", err)
-		case !ok:
-			return noOffset, nil
+			return nil, kafkaError("fetch the group's offset", err)
 		default:
-			return offset.At, nil
+			return committed, nil
 		}
 	}
 }
 
-// readSnapshots reads the committed records below the barrier into the table,
+// readSnapshots reads the committed records below the barrier into the folder,
 // and returns the last checkpoint among them, if any.
-func (t *tenure[S, E]) readSnapshots(ctx context.Context, barrier int64) (*checkpoint, error) {
+func (t *tenure[S]) readSnapshots(ctx context.Context, barrier int64) (*checkpoint, error) {
 	client, topic, partition := t.writer.Client(), t.cfg.SnapshotTopic, t.worker.Partition
 	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}})
 	defer client.RemoveConsumePartitions(map[string][]int32{topic: {partition}})
 
 	var saved *checkpoint
+	keyed := &kgo.Record{Partition: partition}
 	// Only a key's last snapshot must be readable: whether its earlier ones
 	// are still there is up to compaction.
 	unreadable := map[string]error{}
@@ -122,46 +92,23 @@ func (t *tenure[S, E]) readSnapshots(ctx context.Context, barrier int64) (*check
 			}
 			var err error
 			switch name := string(r.Key); {
-			case strings.HasPrefix(name, snapshotPrefix):
+			case isSnapshot(name):
 				key := name[len(snapshotPrefix):]
 				delete(unreadable, key)
-				err = t.table.restore(t.fold.State, key, r.Value)
-				if errors.Is(err, ferry.ErrUndecodable) && !errors.Is(err, codec.ErrUnavailable) {
+				if err = t.restore(name, r.Value); isUndecodable(err) {
 					unreadable[key], err = err, nil
 				}
+				// This only learns where keys are. Their records are what is reported.
+				keyed.Key = r.Key[len(snapshotPrefix):]
+				t.placement.check(len(t.inputs), keyed, t.writer.input.partitions)
 			case name == checkpointKey:
 				saved, err = decodeCheckpoint(r.Value)
-			case r.Value != nil:
-				if _, err = payload(r.Value); err == nil {
-					err = errDamaged
-				}
+			default:
+				err = t.restore(name, r.Value)
 			}
 			if err != nil {
 				return nil, final(fmt.Errorf("record at offset %d: %w", r.Offset, err))
 			}
 		}
 	}
-}
-
-// inputBounds is needed because the client moves an offset that is out of range
-// into range without a word.
-func (t *tenure[S, E]) inputBounds(ctx context.Context) (start, end int64, err error) {
-	admin := kadm.NewClient(t.writer.Client())
-	bound := func(list func(context.Context, ...string) (kadm.ListedOffsets, error)) (int64, error) {
-		// An error from another partition's leader does not matter here.
-		offsets, err := list(ctx, t.topic)
-		if offset, ok := offsets.Lookup(t.topic, t.worker.Partition); ok {
-			if offset.Err == nil {
-				return offset.Offset, nil
-			}
-			err = offset.Err
-		} else if err == nil {
-			err = kerr.UnknownTopicOrPartition
-		}
-		return 0, kafkaError(fmt.Sprintf("list the offsets of topic %q", t.topic), err)
-	}
-	if start, err = bound(admin.ListStartOffsets); err == nil {
-		end, err = bound(admin.ListEndOffsets)
-	}
-	return start, end, err
 }

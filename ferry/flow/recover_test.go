@@ -37,22 +37,33 @@ func (r *rig) plant(key string, value []byte) {
 	r.must(r.producer.ProduceSync(r.Context(), &kgo.Record{Topic: r.snapshots, Key: []byte(key), Value: value}).FirstErr())
 }
 
+// remake deletes a topic, and creates another of its name with one partition.
+func (r *rig) remake(topic string, settings map[string]string) {
+	r.Helper()
+	_, err := r.admin.DeleteTopic(r.Context(), topic)
+	r.must(err)
+	testkit.Eventually(r, "the topic is created again", func() bool {
+		created, err := kafka.EnsureTopic(r.Context(), kafka.Cluster{Brokers: r.brokers}, topic, kafka.TopicConfig{Partitions: 1, Settings: settings})
+		return created && err == nil
+	})
+	r.producer = r.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+}
+
 func (r *rig) offset(at int64) (o kadm.Offsets) {
 	o.AddOffset(r.input, 0, at, -1)
 	return o
 }
 
-// The fixture is frozen: every later release must recover it.
-func TestRecoversFormat1(t *testing.T) {
-	r := setUp(t, 1)
-	data, err := os.ReadFile("testdata/format1.json")
+// fixture reads the records of a snapshot topic from a file.
+func (r *rig) fixture(file string) (records []*kgo.Record) {
+	r.Helper()
+	data, err := os.ReadFile(file)
 	r.must(err)
 	var fixture []struct {
 		Key   string
 		Value *string // one character for each byte
 	}
 	r.must(json.Unmarshal([]byte(strings.NewReplacer("GROUP", r.group, "TOPIC", r.input).Replace(string(data))), &fixture))
-	r.snapshots = testkit.Topic(t, r.brokers, 1, "cleanup.policy=compact")
 	for _, record := range fixture {
 		var value []byte
 		if record.Value != nil {
@@ -60,7 +71,17 @@ func TestRecoversFormat1(t *testing.T) {
 				value = append(value, byte(c))
 			}
 		}
-		r.plant(record.Key, value)
+		records = append(records, &kgo.Record{Key: []byte(record.Key), Value: value})
+	}
+	return records
+}
+
+// The fixture is frozen: every later release must recover it.
+func TestRecoversFormat1(t *testing.T) {
+	r := setUp(t, 1)
+	r.snapshots = testkit.Topic(t, r.brokers, 1, "cleanup.policy=compact")
+	for _, record := range r.fixture("testdata/format1.json") {
+		r.plant(string(record.Key), record.Value)
 	}
 	r.write(0, "saved", "saved", "saved", "plain=3", "deleted=4", "empty=5")
 
@@ -86,7 +107,9 @@ func TestRefusesSnapshotsItCannotRead(t *testing.T) {
 		words      string
 	}{
 		"newer snapshot":   {"k:a", "\x02\x00\x01x", ferry.ErrNewerFormat, "format 2"},
-		"newer checkpoint": {"checkpoint", "\x02{}", ferry.ErrNewerFormat, "upgrade Ferry"},
+		"newer checkpoint": {"checkpoint", "\x03{}", ferry.ErrNewerFormat, "upgrade Ferry"},
+		"newer ids":        {"seen:0", "\x03", ferry.ErrNewerFormat, "format 3"},
+		"newer causes":     {"causes:a", "\x03", ferry.ErrNewerFormat, "format 3"},
 		"newer record":     {"unknown", "\x02", ferry.ErrNewerFormat, "format 2"},
 		"damaged":          {"k:a", "\x01\x05", ferry.ErrUndecodable, `key "a"`},
 		"foreign state":    {"k:a", "\x01\x00\x01garbage", ferry.ErrUndecodable, "cannot read"},
@@ -127,12 +150,7 @@ func TestRefusesSnapshotsOfOtherInput(t *testing.T) {
 	r.refused(r.start(concat(), Config{SnapshotTopic: r.snapshots}), ferry.ErrInvalid, "belong to group")
 
 	r.group = group
-	_, err := r.admin.DeleteTopic(t.Context(), r.input)
-	r.must(err)
-	testkit.Eventually(t, "the input is created again", func() bool {
-		created, err := kafka.EnsureTopic(t.Context(), kafka.Cluster{Brokers: r.brokers}, r.input, kafka.TopicConfig{Partitions: 1})
-		return created && err == nil
-	})
+	r.remake(r.input, nil)
 	r.refused(r.start(concat(), Config{}), ferry.ErrInvalid, "created again")
 }
 

@@ -200,10 +200,11 @@ func (r *rig) node(fold textFold, cfg Config) *node {
 	r.Helper()
 	n := &node{rig: r, proxy: faultproxy.New()}
 	r.Cleanup(n.proxy.Close)
-	onEvent := fold.OnEvent
-	fold.OnEvent = func(ctx context.Context, entry *textEntry, e ferry.Event[string]) error {
-		defer n.folded.Add(e.Value)
-		return onEvent(ctx, entry, e)
+	if onEvent := fold.OnEvent; onEvent != nil {
+		fold.OnEvent = func(ctx context.Context, entry *textEntry, e ferry.Event[string]) error {
+			defer n.folded.Add(e.Value)
+			return onEvent(ctx, entry, e)
+		}
 	}
 	cfg.FlushInterval = cmp.Or(cfg.FlushInterval, time.Hour)
 	cfg.Logger = slog.New(slog.NewTextHandler(r.Output(), nil))

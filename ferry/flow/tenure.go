@@ -5,12 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ferry-outbox/ferry-go/codec"
-	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
@@ -24,26 +23,26 @@ const turn = 1000
 // A tenure is one producer's hold on a partition: fence, recover, then fold and
 // flush. Any failure ends it and drops its memory; the next one learns from
 // Kafka what was saved.
-type tenure[S, E any] struct {
+type tenure[S any] struct {
 	*Flow
-	fold   Fold[S, E]
+	*folder[S]
 	worker *worker
 	writer *writer
-	table  *table[S]
 
 	saved checkpoint // of the last flush
-	next  int64      // the first offset that is not folded
-	end   int64      // of the input, as last seen
+
+	// These have an offset for each input.
+	savedAt []int64 // the checkpoint's
+	next    []int64 // the first that is not folded
+	ends    []int64 // as last fetched
 
 	unsaved tally
 	flushBy time.Time // zero while there is nothing to flush
-
-	// torn means that a fold or a flush stopped half way, so the table stands
-	// for no offset and must never be written.
-	torn bool
+	checked time.Time // when the topics were last compared with the writer's layout
+	warned  time.Time // of a misplaced key
 }
 
-type tally struct{ events, timers, dead int }
+type tally struct{ events, timers, dead, repeats int }
 
 func runTenure[S, E any](ctx context.Context, f *Flow, fold Fold[S, E], w *worker) error {
 	start := time.Now()
@@ -53,22 +52,27 @@ func runTenure[S, E any](ctx context.Context, f *Flow, fold Fold[S, E], w *worke
 	}
 	defer writer.Close()
 
-	t := &tenure[S, E]{Flow: f, fold: fold, worker: w, writer: writer, table: newTable[S]()}
+	t := &tenure[S]{Flow: f, folder: newFolder(fold, f.cfg), worker: w, writer: writer, checked: start}
+	t.undoable = f.needsUndo.Load()
 	if err := t.recover(ctx); err != nil {
 		return err
 	}
 	t.meter.count(func(s *Stats) { s.Recoveries++ })
 	t.show()
-	hookq.Call(t.hooks, onRecovered, RecoveryInfo{
-		Partition: w.Partition, Offset: t.next, Keys: len(t.table.states), Timers: len(t.table.queue),
-		Start: start, End: time.Now(),
-	})
-	return t.finish(ctx, t.foldInput(ctx))
+	info := RecoveryInfo{Partition: w.Partition, Offset: t.next[0], Start: start, End: time.Now()}
+	info.Keys, info.Timers = t.table.size()
+	hookq.Call(t.hooks, onRecovered, info)
+
+	abandoned, err := t.calls.limit(ctx, t.cfg.FoldTimeout, t.foldInput)
+	if abandoned {
+		return err
+	}
+	return t.finish(ctx, err)
 }
 
 // finish makes the last flush, if the state is whole and still this member's
 // as far as it knows. If it is wrong about that, Kafka refuses the flush.
-func (t *tenure[S, E]) finish(ctx context.Context, cause error) error {
+func (t *tenure[S]) finish(ctx context.Context, cause error) error {
 	leaving := ctx.Err() != nil || isFinal(cause)
 	if t.torn || t.writer.spent != nil || t.worker.Owned.Err() != nil || (leaving && t.cfg.NoFlushOnRevoke) {
 		return cause
@@ -77,10 +81,12 @@ func (t *tenure[S, E]) finish(ctx context.Context, cause error) error {
 }
 
 // foldInput returns nil when ctx ends.
-func (t *tenure[S, E]) foldInput(ctx context.Context) error {
-	t.writer.Client().AddConsumePartitions(map[string]map[int32]kgo.Offset{
-		t.topic: {t.worker.Partition: kgo.NewOffset().At(t.next)},
-	})
+func (t *tenure[S]) foldInput(ctx context.Context) error {
+	from := map[string]map[int32]kgo.Offset{}
+	for i, topic := range t.inputs {
+		from[topic] = map[int32]kgo.Offset{t.worker.Partition: kgo.NewOffset().At(t.next[i])}
+	}
+	t.writer.Client().AddConsumePartitions(from)
 	for ctx.Err() == nil {
 		records, err := t.poll(ctx)
 		if err != nil {
@@ -90,10 +96,14 @@ func (t *tenure[S, E]) foldInput(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return nil
 			}
-			if err := t.foldRecord(ctx, r); err != nil {
+			input := slices.Index(t.inputs, r.Topic)
+			if err := t.take(ctx, input, r); err != nil {
+				if input > 0 {
+					return fmt.Errorf("topic %q: offset %d: %w", r.Topic, r.Offset, err)
+				}
 				return fmt.Errorf("offset %d: %w", r.Offset, err)
 			}
-			t.next = r.Offset + 1
+			t.next[input] = r.Offset + 1
 			if err := t.flushIfDue(); err != nil {
 				return err
 			}
@@ -105,12 +115,34 @@ func (t *tenure[S, E]) foldInput(ctx context.Context) error {
 			return err
 		}
 		t.show()
+		if len(records) == 0 && !t.changed() {
+			if err := t.idle(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
 
+// idle is a turn with nothing to do. No flush looks at the topics then, and the
+// client does not always say that one has changed.
+func (t *tenure[S]) idle(ctx context.Context) error {
+	t.meter.update(t.worker.Partition, func(g *gauge) {
+		if g.failing.Since.IsZero() { // a call that failed has yet to be made again
+			g.failure = nil
+		}
+	})
+	if time.Since(t.checked) < idleCheck {
+		return nil
+	}
+	if err := t.checkLayout(ctx); isFinal(err) || errors.Is(err, errTopicChanged) {
+		return err
+	}
+	return nil // an outage is no reason to drop the state
+}
+
 // poll waits for records, but not past the next flush or timer.
-func (t *tenure[S, E]) poll(ctx context.Context) ([]*kgo.Record, error) {
+func (t *tenure[S]) poll(ctx context.Context) ([]*kgo.Record, error) {
 	// A timer is set by the wall clock, which may jump while this waits.
 	wait := time.Second
 	if !t.flushBy.IsZero() {
@@ -126,81 +158,89 @@ func (t *tenure[S, E]) poll(ctx context.Context) ([]*kgo.Record, error) {
 		defer cancel()
 	}
 	fetches := t.writer.Client().PollRecords(waiting, turn)
-	if err := fetches.Err(); err != nil && (waiting == nil || !errors.Is(err, waiting.Err())) {
-		return nil, kafkaError(fmt.Sprintf("read topic %q", t.topic), err)
-	}
-	var gap error
+	var failure error
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-		t.end = max(t.end, p.HighWatermark)
-		gap = cmp.Or(gap, member.Gap(p.FetchPartition, t.next))
+		if p.Err != nil && (waiting == nil || !errors.Is(p.Err, waiting.Err())) {
+			failure = cmp.Or(failure, kafkaError(fmt.Sprintf("read topic %q", cmp.Or(p.Topic, t.topic)), p.Err))
+		}
+		if i := slices.Index(t.inputs, p.Topic); i >= 0 {
+			t.ends[i] = max(t.ends[i], p.HighWatermark)
+			failure = cmp.Or(failure, member.Gap(p.FetchPartition, t.next[i])) // the next recovery decides what to do about it
+		}
 	})
-	if gap != nil {
-		return nil, gap // the next recovery decides what to do about it
+	if failure != nil {
+		return nil, failure
 	}
 	return fetches.Records(), nil
 }
 
-var errNoKey = fmt.Errorf("%w record: it has no key", ferry.ErrUndecodable)
-
-func (t *tenure[S, E]) foldRecord(ctx context.Context, r *kgo.Record) error {
+// take folds a record or sets it aside. It waits for as long as a codec is unavailable.
+func (t *tenure[S]) take(ctx context.Context, input int, r *kgo.Record) error {
 	if r.Attrs.IsControl() {
 		return nil
 	}
-	event, err := t.decode(ctx, r)
-	if errors.Is(err, ferry.ErrUndecodable) {
-		if t.cfg.DeadLetterTopic == "" {
-			return final(err)
-		}
-		t.log.Warn("flow sends a record to its dead-letter topic", "partition", r.Partition, "offset", r.Offset, "error", err)
-		t.table.emitted = append(t.table.emitted, member.DeadLetter(t.cfg.DeadLetterTopic, t.group, r, err))
-		t.unsaved.dead++
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	t.unsaved.events++
-	return t.call(string(r.Key), func(entry *Entry[S]) error { return t.fold.OnEvent(ctx, entry, event) })
-}
-
-// decode waits for as long as the codec is unavailable.
-func (t *tenure[S, E]) decode(ctx context.Context, r *kgo.Record) (ferry.Event[E], error) {
-	if r.Key == nil {
-		return ferry.Event[E]{}, errNoKey
-	}
+	t.checkPlacement(input, r)
 	for failures := 1; ; failures++ {
-		event, err := ferry.Decode(t.fold.Events, kafkax.Message(r))
-		if !errors.Is(err, codec.ErrUnavailable) {
-			return event, err
+		result, err := t.foldRecord(ctx, record{kafkax.Message(r), r.Partition, r.Offset})
+		switch {
+		case result == folded:
+			t.unsaved.events++
+			return nil
+		case result == repeated:
+			t.unsaved.repeats++
+			return nil
+		case result == rejected && t.cfg.DeadLetterTopic != "":
+			t.log.Warn("flow sends a record to its dead-letter topic", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "error", err)
+			t.table.emitted = append(t.table.emitted, member.DeadLetter(t.cfg.DeadLetterTopic, t.group, r, err))
+			t.unsaved.dead++
+			return nil
+		case t.torn && isUndecodable(err) && t.cfg.DeadLetterTopic != "" && !t.undoable:
+			// Most folds never come here, so none pays for undoing until one has.
+			t.needsUndo.Store(true)
+			return fmt.Errorf("the fold had used its entry, so the partition goes back to its last flush before it sets the record aside: %w", err)
+		case result != deferred:
+			return foldError(err)
 		}
+		err = fmt.Errorf("topic %q: offset %d: %w", r.Topic, r.Offset, err)
 		t.report(r.Partition, err)
 		if err := t.flushIfDue(); err != nil {
-			return event, err
+			return err
 		}
-		if !backoff.Sleep(ctx, t.retry.Delay(failures)) {
-			return event, ctx.Err()
+		if t.meter.setFailure(r.Partition, err); !backoff.Sleep(ctx, t.retry.Delay(failures)) {
+			return ctx.Err()
 		}
 	}
 }
 
-func (t *tenure[S, E]) fireTimers(ctx context.Context) error {
-	now := time.Now().UnixMilli()
-	for range turn {
-		tm := t.table.nextTimer()
-		if tm == nil || tm.at > now || ctx.Err() != nil {
-			break
-		}
-		if t.fold.OnTimer == nil {
-			return final(errNoOnTimer)
+// foldError makes the folder's error final, unless the call only took too long.
+func foldError(err error) error {
+	if _, late := errors.AsType[lateError](err); late {
+		return err
+	}
+	return final(err)
+}
+
+func (t *tenure[S]) checkPlacement(input int, r *kgo.Record) {
+	why := t.placement.check(input, r, t.writer.input.partitions)
+	if why == "" {
+		return
+	}
+	t.meter.count(func(s *Stats) { s.Misplaced++ })
+	if time.Since(t.warned) >= time.Minute {
+		t.warned = time.Now()
+		t.log.Warn("a key is not in the partition of its other records, so its state is split; give all producers one partitioner",
+			"topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "key", fmt.Sprintf("%.60q", r.Key), "reason", why)
+	}
+}
+
+func (t *tenure[S]) fireTimers(ctx context.Context) error {
+	now := time.Now()
+	for i := 0; i < turn && ctx.Err() == nil; i++ {
+		fired, err := t.fireTimer(ctx, now)
+		if !fired {
+			return foldError(err)
 		}
 		t.unsaved.timers++
-		t.table.cancelTimer(tm.key, tm.name)
-		err := t.call(tm.key, func(entry *Entry[S]) error {
-			return t.fold.OnTimer(ctx, entry, Timer{Name: tm.name, At: time.UnixMilli(tm.at)})
-		})
-		if err != nil {
-			return fmt.Errorf("timer %.60q: %w", tm.name, err)
-		}
 		if err := t.flushIfDue(); err != nil {
 			return err
 		}
@@ -208,20 +248,9 @@ func (t *tenure[S, E]) fireTimers(ctx context.Context) error {
 	return nil
 }
 
-// call runs the user's code on one key. If that fails it may have changed the
-// state in place, which cannot be undone.
-func (t *tenure[S, E]) call(key string, fn func(*Entry[S]) error) error {
-	entry := &Entry[S]{key: key, table: t.table, rules: entryRules{t.cfg.SnapshotTopic, t.fold.OnTimer != nil}}
-	if err := errors.Join(fn(entry), entry.err); err != nil {
-		t.torn = true
-		return final(fmt.Errorf("key %.60q: %w", key, err))
-	}
-	return nil
-}
+func (t *tenure[S]) changed() bool { return t.unsaved != tally{} || !slices.Equal(t.next, t.savedAt) }
 
-func (t *tenure[S, E]) changed() bool { return t.next != t.saved.Offset || t.unsaved != tally{} }
-
-func (t *tenure[S, E]) flushIfDue() error {
+func (t *tenure[S]) flushIfDue() error {
 	if !t.changed() {
 		return nil
 	}
@@ -234,28 +263,36 @@ func (t *tenure[S, E]) flushIfDue() error {
 	return t.flush()
 }
 
-// flush saves the dirty keys, the emitted events and the offset together.
-func (t *tenure[S, E]) flush() error {
+// flush saves the dirty keys, the emitted events and the offsets together.
+func (t *tenure[S]) flush() error {
 	if !t.changed() {
 		return nil
 	}
 	t.torn = true
-	info := FlushInfo{
-		Partition: t.worker.Partition, Offset: t.next, Snapshots: len(t.table.dirty), Emitted: len(t.table.emitted),
-		Start: time.Now(),
-	}
-	records := make([]*kgo.Record, 0, info.Snapshots+info.Emitted+1)
-	for key := range t.table.dirty {
-		value, err := t.table.snapshot(t.fold.State, key)
-		if err != nil {
-			return final(fmt.Errorf("encode the state of key %.60q: %w", key, err))
+	info := FlushInfo{Partition: t.worker.Partition, Offset: t.next[0], Emitted: len(t.table.emitted), Start: time.Now()}
+	var records []*kgo.Record
+	err := t.changes(func(name string, value []byte) {
+		if records = append(records, t.writer.snapshotRecord(name, value)); isSnapshot(name) {
+			info.Snapshots++
 		}
-		records = append(records, t.writer.snapshotRecord(snapshotPrefix+key, value))
+	})
+	if err != nil {
+		return final(err)
 	}
 	records = append(records, kafkax.Records(t.table.emitted)...)
 	saved := t.saved
-	saved.Offset = t.next
-	if err := t.writer.flush(t.worker.Owned, records, saved); err != nil {
+	saved.Start = false
+	for i, topic := range t.inputs {
+		p, _ := saved.position(topic)
+		p.Offset = t.next[i]
+		saved = saved.with(p)
+	}
+	// A record of a key that has moved was written after its topic grew, and
+	// fetched before this look.
+	if err = t.checkLayout(t.worker.Owned); err == nil {
+		err = t.writer.flush(t.worker.Owned, records, saved)
+	}
+	if err != nil {
 		return fmt.Errorf("flush: %w", err)
 	}
 
@@ -264,20 +301,29 @@ func (t *tenure[S, E]) flush() error {
 		s.Events += int64(t.unsaved.events)
 		s.Timers += int64(t.unsaved.timers)
 		s.DeadLetters += int64(t.unsaved.dead)
+		s.Repeats += int64(t.unsaved.repeats)
 		s.Emitted += int64(info.Emitted - t.unsaved.dead)
 	})
-	t.table.flushed()
-	t.saved, t.unsaved, t.flushBy, t.torn = saved, tally{}, time.Time{}, false
+	t.flushed()
+	t.saved, t.savedAt, t.unsaved, t.flushBy, t.torn = saved, t.offsets(saved), tally{}, time.Time{}, false
 	t.worker.progressed = true
+	t.meter.setFailure(t.worker.Partition, nil)
 	t.show()
 	info.End = time.Now()
 	hookq.Call(t.hooks, onFlushed, info)
 	return t.writer.spent
 }
 
-func (t *tenure[S, E]) show() {
-	t.meter.show(PartitionStats{
-		Partition: t.worker.Partition, Ready: true, Keys: len(t.table.states), Timers: len(t.table.queue),
-		Offset: t.saved.Offset, Lag: max(0, t.end-t.saved.Offset),
+func (t *tenure[S]) show() {
+	t.meter.update(t.worker.Partition, func(g *gauge) {
+		g.stats = PartitionStats{Partition: t.worker.Partition, Ready: true, Offset: t.savedAt[0]}
+		g.stats.Keys, g.stats.Timers = t.table.size()
+		g.calls, g.saved = &t.calls, t.savedAt
+		if g.ends == nil {
+			g.ends = make([]int64, len(t.ends))
+		}
+		for i, end := range t.ends {
+			g.ends[i] = max(g.ends[i], end)
+		}
 	})
 }

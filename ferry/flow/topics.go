@@ -26,7 +26,7 @@ func (f *Flow) prepareTopics(ctx context.Context) error {
 	if err := client.Ping(ctx); err != nil {
 		return kafkaError("connect", err)
 	}
-	input, err := describe(ctx, client, f.topic)
+	input, err := f.describeInputs(ctx, client)
 	if err == nil && f.cfg.DeadLetterTopic != "" {
 		_, err = describe(ctx, client, f.cfg.DeadLetterTopic)
 	}
@@ -36,7 +36,7 @@ func (f *Flow) prepareTopics(ctx context.Context) error {
 	if _, err := describe(ctx, client, f.cfg.SnapshotTopic); errors.Is(err, member.ErrNoTopic) {
 		// Recovery reads all of the newest segment.
 		err := kafkax.CreateCompacted(64<<20, func(settings map[string]string) error {
-			_, err := kafka.EnsureTopic(ctx, f.cluster, f.cfg.SnapshotTopic, kafka.TopicConfig{Partitions: input.Partitions, Settings: settings})
+			_, err := kafka.EnsureTopic(ctx, f.cluster, f.cfg.SnapshotTopic, kafka.TopicConfig{Partitions: input.partitions, Settings: settings})
 			return err
 		})
 		if errors.Is(err, ferry.ErrFatal) {
@@ -53,9 +53,25 @@ func (f *Flow) prepareTopics(ctx context.Context) error {
 	return nil
 }
 
-// checkTopics checks that the snapshot topic suits the input, and describes the input.
-func (f *Flow) checkTopics(ctx context.Context, client *kgo.Client) (member.Topic, error) {
-	input, err := describe(ctx, client, f.topic)
+// describeInputs checks that all inputs have the same number of partitions.
+func (f *Flow) describeInputs(ctx context.Context, client *kgo.Client) (l layout, err error) {
+	for i, name := range f.inputs {
+		topic, err := describe(ctx, client, name)
+		if err != nil {
+			return l, err
+		}
+		if i > 0 && topic.Partitions != l.partitions {
+			return l, final(fmt.Errorf("%w inputs: topic %q has %d partitions and topic %q has %d, so a key's records would not meet",
+				ferry.ErrInvalid, f.topic, l.partitions, name, topic.Partitions))
+		}
+		l.partitions, l.inputs = topic.Partitions, append(l.inputs, topic.ID)
+	}
+	return l, nil
+}
+
+// checkTopics checks that the snapshot topic suits the inputs, and describes them all.
+func (f *Flow) checkTopics(ctx context.Context, client *kgo.Client) (layout, error) {
+	input, err := f.describeInputs(ctx, client)
 	if err != nil {
 		return input, err
 	}
@@ -74,12 +90,13 @@ func (f *Flow) checkTopics(ctx context.Context, client *kgo.Client) (member.Topi
 	case policy != "compact" && policy != "":
 		return input, final(fmt.Errorf("%w snapshot topic %q: its cleanup.policy is %q, which lets state expire; set it to \"compact\" alone",
 			ferry.ErrInvalid, name, policy))
-	case len(snapshots.Partitions) != input.Partitions:
+	case len(snapshots.Partitions) != input.partitions:
 		return input, final(fmt.Errorf("%w snapshot topic %q: it has %d partitions and the input has %d; %s",
-			ferry.ErrInvalid, name, len(snapshots.Partitions), input.Partitions, startAfresh))
+			ferry.ErrInvalid, name, len(snapshots.Partitions), input.partitions, startAfresh))
 	case policy == "":
 		f.log.Warn("the snapshot topic's cleanup.policy is unknown; make sure that it is compacted only", "topic", name)
 	}
+	input.snapshots = snapshots.ID
 	return input, nil
 }
 

@@ -140,6 +140,12 @@ func TestNewRefusesBadArguments(t *testing.T) {
 		"transactional id":  with(Config{TransactionalID: "\xff"}),
 		"must differ":       with(Config{SnapshotTopic: "in"}),
 		"dead-letter topic": with(Config{DeadLetterTopic: "a b"}),
+		"fold timeout":      with(Config{FoldTimeout: -1}),
+		"DropRepeats -1":    with(Config{DropRepeats: -1}),
+		"0 to 10000000":     with(Config{DropRepeats: maxWindow + 1}),
+		"named twice":       with(Config{MoreInputs: []string{"in"}}),
+		"topics must":       with(Config{MoreInputs: []string{"dead"}, DeadLetterTopic: "dead"}),
+		"takes the place":   failure(New(cluster, "g", "in", textFold{State: text{}, Events: text{}, Handler: func(*textEntry) ferry.Handler { return nil }}, Config{})),
 		"backoff":           with(Config{Retry: ferry.Backoff{Min: -1}}),
 		"group options":     with(Config{GroupOptions: []kgo.GroupOpt{kgo.AutoCommitMarks()}}),
 	} {

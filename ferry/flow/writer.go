@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
-	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/producer"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
@@ -22,7 +21,7 @@ type writer struct {
 	id        string // the transactional.id
 	partition int32
 	owner     owner
-	input     member.Topic
+	input     layout
 
 	// spent is set by a transaction that committed but left the producer
 	// unfit for another.
@@ -83,7 +82,7 @@ func (w *writer) barrier(ctx context.Context) (int64, error) {
 // would never end.
 func (w *writer) flush(ctx context.Context, records []*kgo.Record, c checkpoint) error {
 	return w.transact(ctx, append(records, w.snapshotRecord(checkpointKey, c.encode())),
-		func(ctx context.Context) error { return w.sendOffset(ctx, c.Offset) })
+		func(ctx context.Context) error { return w.sendOffset(ctx, c) })
 }
 
 func (w *writer) transact(ctx context.Context, records []*kgo.Record, beforeCommit func(context.Context) error) error {

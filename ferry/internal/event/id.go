@@ -12,7 +12,12 @@ func NewID(now time.Time) string {
 	var u [16]byte
 	binary.BigEndian.PutUint64(u[:], uint64(now.UnixMilli())<<16)
 	rand.Read(u[6:])
-	u[6] = u[6]&0x0f | 0x70
+	return FormatID(u, 7)
+}
+
+// FormatID returns u as a UUID of the given version.
+func FormatID(u [16]byte, version byte) string {
+	u[6] = u[6]&0x0f | version<<4
 	u[8] = u[8]&0x3f | 0x80
 
 	text := hex.AppendEncode(make([]byte, 0, 36), u[:4])

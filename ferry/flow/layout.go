@@ -1,0 +1,70 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// idleCheck is how often a partition with nothing to flush looks at its topics.
+const idleCheck = 5 * time.Second
+
+// A layout is the topics as a tenure found them. Its state holds for no others.
+type layout struct {
+	partitions int
+
+	// The topics' ids, which are zero before Kafka 2.8.
+	inputs    [][16]byte
+	snapshots [16]byte
+}
+
+var errTopicChanged = errors.New("it was deleted, or created again")
+
+// checkLayout fails if an input has gained partitions, or if it or the snapshot
+// topic is no longer the same. The next recovery decides about the latter.
+func (t *tenure[S]) checkLayout(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, t.cfg.FlushTimeout)
+	defer cancel()
+	t.checked = time.Now()
+	was := t.writer.input
+	names, ids := append(slices.Clip(t.inputs), t.cfg.SnapshotTopic), append(slices.Clip(was.inputs), was.snapshots)
+	req := kmsg.NewPtrMetadataRequest() // a request of one's own passes the client's cache
+	for _, name := range names {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	resp, err := req.RequestWith(ctx, t.writer.Client())
+	if err != nil {
+		return kafkaError("describe the topics", err)
+	}
+	for i, name := range names {
+		at := slices.IndexFunc(resp.Topics, func(topic kmsg.MetadataResponseTopic) bool { return topic.Topic != nil && *topic.Topic == name })
+		if at < 0 {
+			return fmt.Errorf("topic %q: the broker's answer leaves it out", name)
+		}
+		switch now := resp.Topics[at]; {
+		case now.ErrorCode == kerr.UnknownTopicOrPartition.Code,
+			now.ErrorCode == 0 && remade(formatTopicID(ids[i]), formatTopicID(now.TopicID)):
+			return fmt.Errorf("topic %q: %w", name, errTopicChanged)
+		case now.ErrorCode != 0:
+			return kafkaError(fmt.Sprintf("topic %q", name), kerr.ErrorForCode(now.ErrorCode))
+		case i < len(t.inputs) && len(now.Partitions) > was.partitions:
+			return final(errKeysMoved(name, was.partitions, len(now.Partitions)))
+		}
+	}
+	return nil
+}
+
+// offsets returns a checkpoint's offset for each input.
+func (f *Flow) offsets(c checkpoint) []int64 {
+	offsets := make([]int64, len(f.inputs))
+	for i, topic := range f.inputs {
+		p, _ := c.position(topic)
+		offsets[i] = p.Offset
+	}
+	return offsets
+}
