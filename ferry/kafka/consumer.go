@@ -8,8 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
-
-	"github.com/twmb/franz-go/pkg/kgo"
+	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
@@ -19,24 +18,47 @@ import (
 )
 
 // A Consumer is one member of a consumer group. It passes each record to a
-// handler, in order within a partition and concurrently across partitions.
+// handler, in order within a partition and concurrently across partitions. With
+// [ConsumerConfig.Concurrency] a partition's keys are handled side by side.
 //
-// An offset is committed only after its handler has succeeded, so a crash
-// repeats the latest records. An inbox makes that harmless.
+// An offset is committed only after the records before it are finished, so a
+// crash repeats the latest records. An inbox makes that harmless.
 type Consumer struct {
 	cluster Cluster
 	group   string
 	topics  []string
-	handler ferry.Handler
+	handler ferry.BatchHandler
 	cfg     ConsumerConfig
 	log     *slog.Logger
 	hooks   hookq.Set[ConsumerHooks]
 	running atomic.Bool
+
+	// What the user's options say of two things that the consumer does itself.
+	commitEvery time.Duration
+	adjust      adjustFunc
+
+	identities topicIdentities
+	meter      consumerMeter
 }
 
 // NewConsumer checks its arguments and returns a member of group, without any
 // I/O. [ferry.Handle] makes a handler from a codec and a typed function.
 func NewConsumer(cluster Cluster, group string, topics []string, handler ferry.Handler, cfg ConsumerConfig) (*Consumer, error) {
+	if cfg.MaxBatch != 0 {
+		return nil, fmt.Errorf("kafka: %w config: MaxBatch is for NewBatchConsumer", ferry.ErrInvalid)
+	}
+	var alone ferry.BatchHandler
+	if handler != nil {
+		alone = func(ctx context.Context, batch []ferry.Message) error { return handler(ctx, batch[0]) }
+	}
+	cfg.MaxBatch = 1
+	return NewBatchConsumer(cluster, group, topics, alone, cfg)
+}
+
+// NewBatchConsumer is [NewConsumer] for a handler of batches, such as
+// [ferry.HandleBatch] makes. A batch has the records that are waiting, up to
+// [ConsumerConfig.MaxBatch]; the consumer never waits to fill one.
+func NewBatchConsumer(cluster Cluster, group string, topics []string, handler ferry.BatchHandler, cfg ConsumerConfig) (*Consumer, error) {
 	if handler == nil {
 		return nil, fmt.Errorf("kafka: %w handler: it is nil", ferry.ErrInvalid)
 	}
@@ -48,7 +70,7 @@ func NewConsumer(cluster Cluster, group string, topics []string, handler ferry.H
 		cluster: cluster, group: group, topics: slices.Clone(topics), handler: handler, cfg: cfg,
 		log: cfg.Logger.With("group", group),
 	}
-	if err := kgo.ValidateOpts(c.memberOptions()...); err != nil {
+	if err := c.readOptions(); err != nil {
 		return nil, fmt.Errorf("kafka: %w group options: %w", ferry.ErrInvalid, err)
 	}
 	c.hooks = hookq.NewSet(cfg.Hooks, c.log)
@@ -68,6 +90,8 @@ func (c *Consumer) Run(ctx context.Context) error {
 	}
 	defer c.running.Store(false)
 	defer c.hooks.Flush()
+	defer c.meter.clearTroubles()
+	c.meter.setTrouble(readingTopics, errors.New("it is starting"))
 
 	var dead *Sender
 	if topic := c.cfg.DeadLetterTopic; topic != "" {
@@ -77,16 +101,21 @@ func (c *Consumer) Run(ctx context.Context) error {
 		}
 		defer dead.Close()
 	}
-	for failures := 1; ; failures++ {
+	for failures, started := 0, false; ; {
 		switch err := c.checkTopics(ctx); {
 		case ctx.Err() != nil:
 			return nil
 		case err == nil:
-			return c.runMember(ctx, dead)
-		case errors.Is(err, ferry.ErrFatal):
+			failures, started = 0, true
+			if err := c.runMember(ctx, dead); !errors.Is(err, errRejoin) {
+				return err
+			}
+		case errors.Is(err, ferry.ErrFatal) && (!started || !errors.Is(err, member.ErrNoTopic)):
 			return err
 		default:
+			failures++
 			c.warn(err)
+			c.meter.setTrouble(readingTopics, err)
 			c.pause(ctx, failures)
 		}
 	}
@@ -101,16 +130,13 @@ func (c *Consumer) checkTopics(ctx context.Context) error {
 	if err := c.cluster.ping(ctx, admin); err != nil {
 		return err
 	}
-	topics := c.topics
-	if c.cfg.DeadLetterTopic != "" {
-		topics = append(slices.Clone(topics), c.cfg.DeadLetterTopic)
-	}
-	for _, topic := range topics {
+	if topic := c.cfg.DeadLetterTopic; topic != "" {
 		if _, err := member.Describe(ctx, admin, topic); err != nil {
-			return &Error{Kind: member.Kind(err), Op: fmt.Sprintf("topic %q", topic), Err: err}
+			return topicFailure(topic, err)
 		}
 	}
-	return nil
+	_, err = c.identify(ctx, admin)
+	return err
 }
 
 // pause waits out a retry's delay. It reports false if ctx ended first.
@@ -119,6 +145,7 @@ func (c *Consumer) pause(ctx context.Context, failures int) bool {
 }
 
 func (c *Consumer) warn(err error) {
+	c.meter.errors.Add(1)
 	c.log.Warn("consumer has trouble with Kafka", "error", err)
 	hookq.Call(c.hooks, func(h ConsumerHooks) func(error) { return h.OnError }, err)
 }

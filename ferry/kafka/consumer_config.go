@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
@@ -24,7 +25,8 @@ type ConsumerConfig struct {
 
 	// OnFailure applies when the handler has failed Attempts times with any
 	// other error. Empty means [PolicyRetry]. An error that matches
-	// codec.ErrUnavailable is always retried, and is not counted.
+	// codec.ErrUnavailable, or comes from [ferry.RetryAfter], is always
+	// retried, and is not counted.
 	OnFailure Policy
 
 	// Attempts is how often a record is tried before OnFailure applies. The
@@ -36,6 +38,33 @@ type ConsumerConfig struct {
 
 	// Retry paces the attempts at a record.
 	Retry ferry.Backoff
+
+	// RecoverPanics makes a handler's panic a failure like any other. Otherwise
+	// it ends the process.
+	RecoverPanics bool
+
+	// Concurrency is how many calls of the handler may run at once for each
+	// partition. Above one, only records of the same key keep their order, and
+	// a record that fails holds only its key. Zero means one.
+	Concurrency int
+
+	// MaxBatch is the most records in a call of a [ferry.BatchHandler]. Zero
+	// means 100.
+	MaxBatch int
+
+	// MaxBacklog is how many bytes of unfinished records a partition may hold,
+	// beside its latest two fetches, before fetching it pauses. Zero means 1 MiB, or
+	// 16 MiB if Concurrency is above one.
+	MaxBacklog int
+
+	// IDHeader and TypeHeader name the headers that hold an event's id and
+	// type. A record that lacks one is read as if it were not set. IDHeader may
+	// be [ferry.IDFromPlace]. Empty means Ferry's own.
+	IDHeader, TypeHeader string
+
+	// SlowAfter is how long a call of the handler may run before
+	// [Consumer.Health] reports it. Zero means 30 seconds.
+	SlowAfter time.Duration
 
 	// StopTimeout is how long a running handler may go on, in a rebalance or
 	// when Run ends, before its context is cancelled. Zero means 10 seconds.
@@ -63,11 +92,11 @@ type Policy string
 
 const (
 	// PolicyRetry tries the record again until it succeeds. Its partition
-	// waits, and the others go on.
+	// waits, or with Concurrency its key, and the others go on.
 	PolicyRetry Policy = "retry"
 
-	// PolicyStop ends Run with the error. The record is not committed, so it
-	// is the first that its partition's next owner gets.
+	// PolicyStop ends Run with the error. The record is not committed, so its
+	// partition's next owner gets it again.
 	PolicyStop Policy = "stop"
 
 	// PolicyDeadLetter copies the record to the dead-letter topic, and goes on
@@ -85,14 +114,16 @@ type ConsumerHooks struct {
 	// when it has given one up for whatever reason.
 	OnAssigned, OnReleased func(topic string, partition int32)
 
-	// OnFailed runs for each failed attempt at a record.
+	// OnFailed runs for each failed attempt at a record. For a batch that
+	// fails it runs once, with the first record.
 	OnFailed func(FailureInfo)
 
 	// OnDeadLetter runs when Kafka has acknowledged a record's copy.
 	OnDeadLetter func(FailureInfo)
 
 	// OnError runs for trouble with Kafka that the consumer rides out. The
-	// error matches kerr.OffsetOutOfRange if Kafka deleted unread records.
+	// error matches kerr.OffsetOutOfRange if Kafka deleted unread records, and
+	// kerr.UnknownTopicID if a topic was deleted and made again.
 	OnError func(error)
 }
 
@@ -126,6 +157,14 @@ func (c ConsumerConfig) withDefaults(topics []string) (ConsumerConfig, error) {
 		return c, fmt.Errorf("%w topics: a consumer needs at least one", ferry.ErrInvalid)
 	case c.Attempts < 0:
 		return c, fmt.Errorf("%w attempts %d: it is negative", ferry.ErrInvalid, c.Attempts)
+	case c.Concurrency < 0:
+		return c, fmt.Errorf("%w concurrency %d: it is negative", ferry.ErrInvalid, c.Concurrency)
+	case c.MaxBatch < 0:
+		return c, fmt.Errorf("%w max batch %d: it is negative", ferry.ErrInvalid, c.MaxBatch)
+	case c.MaxBacklog < 0:
+		return c, fmt.Errorf("%w max backlog %d: it is negative", ferry.ErrInvalid, c.MaxBacklog)
+	case c.SlowAfter < 0:
+		return c, fmt.Errorf("%w slow after %v: it is negative", ferry.ErrInvalid, c.SlowAfter)
 	case c.StopTimeout < 0:
 		return c, fmt.Errorf("%w stop timeout %v: it is negative", ferry.ErrInvalid, c.StopTimeout)
 	case slices.Contains(policies, PolicyDeadLetter) != (c.DeadLetterTopic != ""):
@@ -147,7 +186,17 @@ func (c ConsumerConfig) withDefaults(topics []string) (ConsumerConfig, error) {
 	c.Retry = ferry.Backoff(retry)
 	c.Attempts = cmp.Or(c.Attempts, 5)
 	c.StopTimeout = cmp.Or(c.StopTimeout, 10*time.Second)
+	c.SlowAfter = cmp.Or(c.SlowAfter, 30*time.Second)
+	c.MaxBatch = cmp.Or(c.MaxBatch, 100)
+	if c.Concurrency = cmp.Or(c.Concurrency, 1); c.Concurrency > 1 {
+		c.MaxBacklog = cmp.Or(c.MaxBacklog, 16<<20)
+	}
+	c.MaxBacklog = cmp.Or(c.MaxBacklog, 1<<20)
 	c.GroupOptions = slices.Clone(c.GroupOptions)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	return c, nil
+	return c, c.reader().Check()
+}
+
+func (c ConsumerConfig) reader() kafkax.Reader {
+	return kafkax.Reader{IDHeader: c.IDHeader, TypeHeader: c.TypeHeader}
 }

@@ -64,13 +64,44 @@ func (r *consumerRig) awaitCommit(partition int32, want int64) {
 // start runs a consumer. Both results wait for Run and return its error; stop
 // ends its context first.
 func (r *consumerRig) start(handler ferry.Handler, cfg kafka.ConsumerConfig) (stop, wait func() error) {
+	_, task := r.run(handler, cfg)
+	return task.Stop, task.Wait
+}
+
+func (r *consumerRig) run(handler ferry.Handler, cfg kafka.ConsumerConfig) (*kafka.Consumer, *testkit.Task) {
+	consumer, err := kafka.NewConsumer(r.cluster, r.group, []string{r.topic}, handler, consumerHurried(cfg))
+	testkit.Must(r, err)
+	return consumer, testkit.Go(r, consumer.Run)
+}
+
+func consumerHurried(cfg kafka.ConsumerConfig) kafka.ConsumerConfig {
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	cfg.Retry = ferry.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
-	cfg.GroupOptions = append(cfg.GroupOptions, kgo.HeartbeatInterval(100*time.Millisecond), kgo.AutoCommitInterval(100*time.Millisecond))
-	consumer, err := kafka.NewConsumer(r.cluster, r.group, []string{r.topic}, handler, cfg)
-	testkit.Must(r, err)
-	task := testkit.Go(r, consumer.Run)
-	return task.Stop, task.Wait
+	cfg.GroupOptions = append([]kgo.GroupOpt{kgo.HeartbeatInterval(100 * time.Millisecond), kgo.AutoCommitInterval(100 * time.Millisecond)}, cfg.GroupOptions...)
+	return cfg
+}
+
+// writeKeyed writes to partition 0. A value's first letter is its key.
+func (r *consumerRig) writeKeyed(values ...string) {
+	var records []*kgo.Record
+	for _, value := range values {
+		records = append(records, &kgo.Record{Topic: r.topic, Key: []byte(value[:1]), Value: []byte(value)})
+	}
+	testkit.Must(r, r.client().ProduceSync(r.Context(), records...).FirstErr())
+}
+
+// consumerAwait waits until the statistics of a consumer's one partition pass a test.
+func consumerAwait(t testing.TB, c *kafka.Consumer, what string, test func(kafka.PartitionStats) bool) (s kafka.PartitionStats) {
+	t.Helper()
+	testkit.Eventually(t, what, func() bool {
+		partitions := c.Stats().Partitions
+		if len(partitions) != 1 {
+			return false
+		}
+		s = partitions[0]
+		return test(s)
+	})
+	return s
 }
 
 // consumerValues returns a handler that logs each value.

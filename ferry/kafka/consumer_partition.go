@@ -1,40 +1,45 @@
 package kafka
 
 import (
-	"errors"
+	"bytes"
+	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ferry-outbox/ferry-go/codec"
-	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 )
 
-// consumerBacklog is how many bytes may wait for a partition's handler before
-// fetching it pauses.
-const consumerBacklog = 1 << 20
-
-// A consumerPartition handles one partition's records on a goroutine of its own.
+// A consumerPartition runs one partition's schedule.
 type consumerPartition struct {
 	member.Assignment
-	consumer *Consumer
-	dead     *Sender
+	*consumerMember
+	wake chan struct{}
 
-	wake    chan struct{}
-	mu      sync.Mutex
-	next    int64 // the offset that the next fetch should start at; negative if unknown
-	waiting []*kgo.Record
-	bytes   int
+	mu       sync.Mutex
+	schedule *schedule
+	identity topicIdentity
+	stored   kgo.EpochOffset // the last commit; the offset is negative if there is none
+	stamped  bool            // whether that commit has the identity
+	end      int64           // of the log, as last seen
+	paused   bool
+	failure  error // of a record under PolicyStop
 }
 
-func (c *Consumer) newPartition(a member.Assignment, dead *Sender) *consumerPartition {
-	p := &consumerPartition{Assignment: a, consumer: c, dead: dead, next: -1, wake: make(chan struct{}, 1)}
+func (m *consumerMember) newPartition(a member.Assignment) *consumerPartition {
+	p := &consumerPartition{
+		Assignment: a, consumerMember: m, wake: make(chan struct{}, 1), stored: kgo.EpochOffset{Offset: -1},
+		schedule: newSchedule(m.cfg.Concurrency, m.cfg.MaxBatch, m.cfg.MaxBacklog),
+	}
 	a.Client.ResumeFetchPartitions(p.alone()) // a pause outlives an assignment
-	hookq.Call2(c.hooks, func(h ConsumerHooks) func(string, int32) { return h.OnAssigned }, a.Topic, a.Partition)
+	m.meter.hold(p)
+	hookq.Call2(m.hooks, func(h ConsumerHooks) func(string, int32) { return h.OnAssigned }, a.Topic, a.Partition)
 	return p
 }
 
@@ -42,117 +47,158 @@ func (p *consumerPartition) alone() map[string][]int32 {
 	return map[string][]int32{p.Topic: {p.Partition}}
 }
 
-// add queues records without waiting.
-func (p *consumerPartition) add(fetched kgo.FetchPartition) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.next < 0 {
-		// Without a commit the offset is zero too, and nothing was missed.
-		if committed := p.Client.CommittedOffsets()[p.Topic][p.Partition].Offset; committed > 0 {
-			p.next = committed
-		}
-	}
-	if err := member.Gap(fetched, p.next); err != nil {
-		p.consumer.warn(fail(fmt.Sprintf("read topic %q, partition %d", p.Topic, p.Partition), err))
-	}
-	for _, r := range fetched.Records {
-		p.waiting, p.next = append(p.waiting, r), r.Offset+1
-		p.bytes += len(r.Key) + len(r.Value) + 256 // for headers and the record itself
-	}
-	if p.bytes >= consumerBacklog {
-		p.Client.PauseFetchPartitions(p.alone())
-	}
+func (p *consumerPartition) nudge() {
 	select {
 	case p.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (p *consumerPartition) take() []*kgo.Record {
+// reader needs the lock.
+func (p *consumerPartition) reader() kafkax.Reader {
+	reader := p.cfg.reader()
+	reader.TopicID, reader.Remade = p.identity.id, p.identity.remade
+	return reader
+}
+
+// add queues records without waiting.
+func (p *consumerPartition) add(fetched kgo.FetchPartition) {
+	if p.cfg.Concurrency > 1 {
+		for i, r := range fetched.Records {
+			fetched.Records[i] = detach(r)
+		}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.bytes >= consumerBacklog {
+	if err := member.Gap(fetched, p.schedule.end.Offset); err != nil {
+		p.warn(fail(fmt.Sprintf("read topic %q, partition %d", p.Topic, p.Partition), err))
+	}
+	p.schedule.add(fetched.Records)
+	if p.end = fetched.LastStableOffset; p.cfg.ReadUncommitted {
+		p.end = fetched.HighWatermark
+	}
+	p.throttle()
+	p.nudge()
+}
+
+// detach copies a record out of its fetch, all of which it would keep in memory
+// for as long as its key is stuck.
+func detach(r *kgo.Record) *kgo.Record {
+	own := *r
+	own.Key, own.Value, own.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), slices.Clone(r.Headers)
+	for i, h := range own.Headers {
+		own.Headers[i] = kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
+	}
+	return &own
+}
+
+// throttle pauses or resumes fetching. It needs the lock.
+func (p *consumerPartition) throttle() {
+	if p.paused == p.schedule.full() {
+		return
+	}
+	if p.paused = !p.paused; p.paused {
+		p.Client.PauseFetchPartitions(p.alone())
+	} else {
 		p.Client.ResumeFetchPartitions(p.alone())
 	}
-	records := p.waiting
-	p.waiting, p.bytes = nil, 0
-	return records
 }
 
 // Run implements [member.Worker].
 func (p *consumerPartition) Run() error {
-	defer hookq.Call2(p.consumer.hooks, func(h ConsumerHooks) func(string, int32) { return h.OnReleased }, p.Topic, p.Partition)
-	for {
+	defer hookq.Call2(p.hooks, func(h ConsumerHooks) func(string, int32) { return h.OnReleased }, p.Topic, p.Partition)
+	defer p.meter.release(p)
+	if p.storeStart() {
+		p.dispatch()
+	}
+	// The member waits for this, so it cannot land under a later assignment.
+	p.commit(context.Background(), p.Client)
+	return p.failure
+}
+
+// storeStart waits until the group has an offset for the partition. Without one
+// the next owner would choose a start afresh, perhaps past a record that failed here.
+func (p *consumerPartition) storeStart() bool {
+	for failures := 0; ; {
+		p.mu.Lock()
+		known, stored := p.schedule.position().Offset >= 0, p.stored.Offset >= 0
+		p.mu.Unlock()
+		switch {
+		case stored:
+			return true
+		case known:
+			if failures > 0 && !p.pause(p.Working, failures) {
+				return false
+			}
+			failures++
+			p.commit(context.Background(), p.Client)
+		default:
+			select {
+			case <-p.wake:
+			case <-p.Working.Done():
+				return false
+			}
+		}
+	}
+}
+
+// dispatch starts a goroutine for each job that no running one takes, until
+// Working ends. Then it waits for them.
+func (p *consumerPartition) dispatch() {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	for p.Working.Err() == nil {
+		var delay <-chan time.Time
+		p.mu.Lock()
+		for j := p.next(); j != nil; j = p.next() {
+			reader := p.reader()
+			workers.Go(func() { p.work(j, reader) })
+		}
+		if due, ok := p.schedule.due(); ok && !p.halted() {
+			delay = time.After(time.Until(due))
+		}
+		p.mu.Unlock()
 		select {
 		case <-p.wake:
+		case <-delay:
 		case <-p.Working.Done():
-			return nil
-		}
-		for _, r := range p.take() {
-			if p.Working.Err() != nil || p.Owned.Err() != nil {
-				return nil
-			}
-			if !r.Attrs.IsControl() {
-				if settled, err := p.settle(r); !settled {
-					return err
-				}
-			}
-			p.Client.MarkCommitRecords(r)
 		}
 	}
 }
 
-// settle reports true once the record is handled or on the dead-letter topic.
-func (p *consumerPartition) settle(r *kgo.Record) (bool, error) {
-	c := p.consumer
-	for attempt, failures := 1, 0; ; attempt++ {
-		m := kafkax.Message(r)
-		err := c.handler(p.Owned, m)
-		if err == nil {
-			return true, nil
-		}
-		if p.Owned.Err() != nil {
-			return false, nil // the interruption is not the record's fault
-		}
-		info := FailureInfo{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, ID: m.ID, Attempt: attempt, Err: err}
-		policy := PolicyRetry
+// halted and next need the lock.
+func (p *consumerPartition) halted() bool {
+	return p.failure != nil || p.Working.Err() != nil || p.Owned.Err() != nil
+}
+
+func (p *consumerPartition) next() job {
+	if p.halted() {
+		return nil
+	}
+	return p.schedule.next(time.Now())
+}
+
+// work runs j, and further jobs for as long as one is ready.
+func (p *consumerPartition) work(j job, reader kafkax.Reader) {
+	for j != nil {
+		result := p.attempt(j, reader)
+		p.mu.Lock()
 		switch {
-		case errors.Is(err, codec.ErrUnavailable):
-		case errors.Is(err, ferry.ErrUndecodable):
-			policy = c.cfg.OnUndecodable
+		case result.finished:
+			p.schedule.finish(j)
+			p.throttle()
+		case result.split:
+			p.schedule.split(j)
 		default:
-			if failures++; failures >= c.cfg.Attempts {
-				policy = c.cfg.OnFailure
-			}
+			p.schedule.retry(j, time.Now().Add(result.delay))
 		}
-		c.log.Warn("consumer could not handle a record", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset,
-			"id", m.ID, "attempt", attempt, "next", policy, "error", err)
-		hookq.Call(c.hooks, func(h ConsumerHooks) func(FailureInfo) { return h.OnFailed }, info)
-
-		switch {
-		case policy == PolicyStop:
-			return false, fmt.Errorf("kafka: group %q stopped at topic %q, partition %d, offset %d: %w", c.group, r.Topic, r.Partition, r.Offset, err)
-		case policy == PolicyDeadLetter:
-			return p.deadLetter(r, info), nil
-		case !c.pause(p.Working, attempt):
-			return false, nil
+		if result.stop != nil && p.failure == nil {
+			p.failure = result.stop
+			p.leave(nil) // now, so that StopTimeout runs for the other keys' handlers
 		}
-	}
-}
-
-// deadLetter tries until Kafka has the record's copy, or the partition is given up.
-func (p *consumerPartition) deadLetter(r *kgo.Record, info FailureInfo) bool {
-	c := p.consumer
-	letter := member.DeadLetter(c.cfg.DeadLetterTopic, c.group, r, info.Err)
-	for failures := 1; ; failures++ {
-		_, err := p.dead.SendBatch(p.Owned, letter)
-		if err == nil {
-			hookq.Call(c.hooks, func(h ConsumerHooks) func(FailureInfo) { return h.OnDeadLetter }, info)
-			return true
+		if j = p.next(); !result.finished || p.schedule.canStart() {
+			p.nudge()
 		}
-		c.warn(fmt.Errorf("dead letter of topic %q, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err))
-		if !c.pause(p.Working, failures) {
-			return false
-		}
+		p.mu.Unlock()
 	}
 }

@@ -266,14 +266,20 @@ func TestConsumerRefusesBadArguments(t *testing.T) {
 		}
 	}
 	for want, cfg := range map[string]kafka.ConsumerConfig{
-		`policy "skip"`:    {OnFailure: "skip"},
-		"attempts":         {Attempts: -1},
-		"stop timeout":     {StopTimeout: -1},
-		"backoff":          {Retry: ferry.Backoff{Min: -1}},
-		"set both":         {OnUndecodable: kafka.PolicyDeadLetter},
-		"or neither":       {DeadLetterTopic: "dead"},
-		"own dead letters": {OnFailure: kafka.PolicyDeadLetter, DeadLetterTopic: "t"},
-		"group options":    {GroupOptions: []kgo.GroupOpt{kgo.GreedyAutoCommit()}},
+		`policy "skip"`:       {OnFailure: "skip"},
+		"attempts":            {Attempts: -1},
+		"stop timeout":        {StopTimeout: -1},
+		"concurrency":         {Concurrency: -1},
+		"max backlog":         {MaxBacklog: -1},
+		"slow after":          {SlowAfter: -1},
+		"NewBatchConsumer":    {MaxBatch: 2},
+		"type header":         {TypeHeader: ferry.IDFromPlace},
+		"autocommit interval": {GroupOptions: []kgo.GroupOpt{kgo.AutoCommitInterval(0)}},
+		"backoff":             {Retry: ferry.Backoff{Min: -1}},
+		"set both":            {OnUndecodable: kafka.PolicyDeadLetter},
+		"or neither":          {DeadLetterTopic: "dead"},
+		"own dead letters":    {OnFailure: kafka.PolicyDeadLetter, DeadLetterTopic: "t"},
+		"group options":       {GroupOptions: []kgo.GroupOpt{kgo.GreedyAutoCommit()}},
 	} {
 		_, err := kafka.NewConsumer(cluster, "g", []string{"t"}, handler, cfg)
 		refused(want, err)
