@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
@@ -87,6 +88,15 @@ type Config struct {
 	// of a timer that the record set. The text is mixed into the ids: never
 	// change it, and give each flow its own. Empty means random ids.
 	StableIDs string
+
+	// IDHeader and TypeHeader name the headers that hold an event's id and
+	// type. A record that lacks one is read as if it were not set. IDHeader may
+	// be [ferry.IDFromPlace]. Empty means Ferry's own.
+	IDHeader, TypeHeader string
+}
+
+func (c Config) reader() kafkax.Reader {
+	return kafkax.Reader{IDHeader: c.IDHeader, TypeHeader: c.TypeHeader}
 }
 
 func (c Config) withDefaults(group, topic string) (Config, error) {
@@ -137,5 +147,5 @@ func (c Config) withDefaults(group, topic string) (Config, error) {
 	c.FlushTimeout = cmp.Or(c.FlushTimeout, 30*time.Second)
 	c.GroupOptions = slices.Clone(c.GroupOptions)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	return c, nil
+	return c, c.reader().Check()
 }

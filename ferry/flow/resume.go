@@ -67,6 +67,9 @@ func (t *tenure[S]) resume(ctx context.Context, saved *checkpoint, committed []i
 		}
 		t.saved = t.saved.with(position{topic, id, p.Offset, p.Remade})
 		t.next[i], t.ends[i] = max(p.Offset, start), end
+		reader := t.cfg.reader()
+		reader.TopicID, reader.Remade = topics.inputs[i], p.Remade
+		t.readers = append(t.readers, reader)
 	}
 	t.savedAt = t.offsets(t.saved)
 	if !anyNew {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
@@ -35,6 +36,9 @@ type tenure[S any] struct {
 	savedAt []int64 // the checkpoint's
 	next    []int64 // the first that is not folded
 	ends    []int64 // as last fetched
+
+	readers []kafkax.Reader // for each input
+	place   [1]ferry.Place  // of the record being folded; one context shows them all in turn
 
 	unsaved tally
 	flushBy time.Time // zero while there is nothing to flush
@@ -87,6 +91,7 @@ func (t *tenure[S]) foldInput(ctx context.Context) error {
 		from[topic] = map[int32]kgo.Offset{t.worker.Partition: kgo.NewOffset().At(t.next[i])}
 	}
 	t.writer.Client().AddConsumePartitions(from)
+	placed := ferry.WithPlaces(ctx, t.place[:]...)
 	for ctx.Err() == nil {
 		records, err := t.poll(ctx)
 		if err != nil {
@@ -97,7 +102,7 @@ func (t *tenure[S]) foldInput(ctx context.Context) error {
 				return nil
 			}
 			input := slices.Index(t.inputs, r.Topic)
-			if err := t.take(ctx, input, r); err != nil {
+			if err := t.take(placed, input, r); err != nil {
 				if input > 0 {
 					return fmt.Errorf("topic %q: offset %d: %w", r.Topic, r.Offset, err)
 				}
@@ -180,8 +185,9 @@ func (t *tenure[S]) take(ctx context.Context, input int, r *kgo.Record) error {
 		return nil
 	}
 	t.checkPlacement(input, r)
+	t.place[0] = ferry.Place{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, TopicID: t.readers[input].TopicID}
 	for failures := 1; ; failures++ {
-		result, err := t.foldRecord(ctx, record{kafkax.Message(r), r.Partition, r.Offset})
+		result, err := t.foldRecord(ctx, record{t.readers[input].Message(r), r.Partition, r.Offset})
 		switch {
 		case result == folded:
 			t.unsaved.events++

@@ -87,7 +87,8 @@ func (d *TestDriver[S, E]) SendMessages(ctx context.Context, msgs ...ferry.Messa
 		r := kafkax.Records([]ferry.Message{m})[0]
 		r.Offset, r.Timestamp = d.next[m.Topic], d.now
 		d.next[m.Topic]++
-		result, err := d.folder.foldRecord(ctx, record{kafkax.Message(r), r.Partition, r.Offset})
+		placed := ferry.WithPlaces(ctx, ferry.Place{Topic: r.Topic, Offset: r.Offset})
+		result, err := d.folder.foldRecord(placed, record{d.cfg.reader().Message(r), r.Partition, r.Offset})
 		if result == rejected && d.cfg.DeadLetterTopic != "" {
 			d.emitted, err = append(d.emitted, member.DeadLetter(d.cfg.DeadLetterTopic, testGroup, r, err)), nil
 		}

@@ -143,6 +143,7 @@ func TestNewRefusesBadArguments(t *testing.T) {
 		"fold timeout":      with(Config{FoldTimeout: -1}),
 		"DropRepeats -1":    with(Config{DropRepeats: -1}),
 		"0 to 10000000":     with(Config{DropRepeats: maxWindow + 1}),
+		"is for IDHeader":   with(Config{TypeHeader: ferry.IDFromPlace}),
 		"named twice":       with(Config{MoreInputs: []string{"in"}}),
 		"topics must":       with(Config{MoreInputs: []string{"dead"}, DeadLetterTopic: "dead"}),
 		"takes the place":   failure(New(cluster, "g", "in", textFold{State: text{}, Events: text{}, Handler: func(*textEntry) ferry.Handler { return nil }}, Config{})),
