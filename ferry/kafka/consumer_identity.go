@@ -35,6 +35,12 @@ func (t topicIdentity) replaces(earlier topicIdentity) bool {
 	return t.home == earlier.home && t.id != earlier.id && t.id != [16]byte{} && earlier.id != [16]byte{}
 }
 
+// isNewerThanGroup reports whether a partition was made after the group began to
+// read, so that the start of a new group does not apply to it.
+func (t topicIdentity) isNewerThanGroup(partition int32) bool {
+	return t.remade || 0 < t.partitions && t.partitions <= partition
+}
+
 // A stamp is an identity as the metadata of a committed offset. Its fields are
 // the version, the home, the id, the partitions and whether the topic is remade.
 const (

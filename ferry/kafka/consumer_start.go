@@ -66,7 +66,7 @@ func (m *consumerMember) findStarts(ctx context.Context, assigned []*consumerPar
 	if err := m.checkIdentities(ctx, client); err != nil && !errors.Is(err, ferry.ErrTopicUnavailable) {
 		return err
 	}
-	commits, err := m.readCommits(ctx, client)
+	commits, err := m.readCommits(ctx, client, assigned)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (m *consumerMember) findStarts(ctx context.Context, assigned []*consumerPar
 			if offset.EpochOffset().Offset == commit.At { // unless the user's function moved it
 				p.schedule.end = p.stored
 			}
-		case identity.remade || p.Partition >= identity.partitions: // the partition is newer than the group
+		case identity.isNewerThanGroup(p.Partition):
 			offset = oldestRecord
 			fallthrough
 		default:
@@ -120,15 +120,17 @@ func exactly(offset kgo.Offset, at kgo.EpochOffset) kgo.Offset {
 	return offset.Relative(0).At(at.Offset).WithEpoch(at.Epoch)
 }
 
-// readCommits returns the group's offsets, but for those of deleted topics. It
-// looks at other members' partitions too, for what they know of a topic's past.
-func (m *consumerMember) readCommits(ctx context.Context, client *kgo.Client) (map[topicPartition]kadm.Offset, error) {
+// readCommits returns the group's offsets in the assigned topics, but for those
+// of deleted ones. It looks at other members' partitions too, for what they know
+// of a topic's past.
+func (m *consumerMember) readCommits(ctx context.Context, client *kgo.Client, assigned []*consumerPartition) (map[topicPartition]kadm.Offset, error) {
 	all, err := kadm.NewClient(client).FetchOffsets(ctx, m.group)
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fail("read the group's offsets", err)
 	}
 	commits := map[topicPartition]kadm.Offset{}
-	for _, topic := range m.topics {
+	for _, p := range assigned {
+		topic := p.Topic
 		for partition, commit := range all[topic] {
 			stamped, err := parseStamp(commit.Metadata)
 			if err != nil {
@@ -142,6 +144,7 @@ func (m *consumerMember) readCommits(ctx context.Context, client *kgo.Client) (m
 				commits[topicPartition{topic, partition}] = commit.Offset
 			}
 		}
+		delete(all, topic) // so that it is read once
 	}
 	return commits, nil
 }

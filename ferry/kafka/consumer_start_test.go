@@ -168,6 +168,64 @@ func TestConsumerReadsATopicThatIsMadeAgainUnderIt(t *testing.T) {
 	})
 }
 
+func TestADeletedTopicHoldsUpNoOtherAndEveryMemberReadsTheNext(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 2)
+	other := *r
+	other.topic = testkit.Topic(t, r.cluster.Brokers, 1)
+	var ids testkit.Log[string]
+	var members [2]*kafka.Consumer
+	for i := range members {
+		var err error
+		members[i], err = kafka.NewConsumer(r.cluster, r.group, []string{r.topic, other.topic},
+			func(_ context.Context, m ferry.Message) error { ids.Add(m.ID); return nil }, consumerHurried(kafka.ConsumerConfig{}))
+		testkit.Must(t, err)
+		testkit.Go(t, members[i].Run)
+	}
+	testkit.Eventually(t, "both members work", func() bool {
+		return len(members[0].Stats().Partitions) > 0 && len(members[1].Stats().Partitions) > 0
+	})
+	_, err := r.admin.DeleteTopic(t.Context(), r.topic)
+	testkit.Must(t, err)
+	testkit.Eventually(t, "Health names the topic", func() bool { return strings.Contains(fmt.Sprint(members[0].Health()), r.topic) })
+	other.write(0, "a")
+	other.awaitCommit(0, 1)
+
+	_, err = r.admin.CreateTopic(t.Context(), 3, -1, nil, r.topic)
+	testkit.Must(t, err)
+	r.awaitLeaders(3)
+	for partition := range int32(3) {
+		r.write(partition, "new")
+		r.awaitCommit(partition, 1)
+	}
+	for _, id := range ids.Await(t, 4) {
+		if strings.Contains(id, "@") != strings.HasPrefix(id, r.topic) {
+			t.Errorf("got the id %s; only the new topic's should name it", id)
+		}
+	}
+}
+
+func TestConsumerResumesTopicsThatAPatternAdds(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	pattern := r.topic
+	r.topic += "-eu"
+	_, err := r.admin.CreateTopic(t.Context(), 1, -1, nil, r.topic)
+	testkit.Must(t, err)
+	t.Cleanup(func() { _, _ = r.admin.DeleteTopic(context.Background(), r.topic) })
+	r.awaitLeaders(1)
+	r.write(0, "handled", "new")
+	r.commitAs("", 1)
+
+	r.cluster.Options = []kgo.Opt{kgo.ConsumeRegex()}
+	handler, seen := consumerValues()
+	consumer, err := kafka.NewConsumer(r.cluster, r.group, []string{pattern}, handler, consumerHurried(kafka.ConsumerConfig{}))
+	testkit.Must(t, err)
+	testkit.Go(t, consumer.Run)
+	r.awaitCommit(0, 2)
+	consumerExpect(t, seen.All(), "new")
+}
+
 func TestConsumerIgnoresACommitThatWasMeantForTheDeletedTopic(t *testing.T) {
 	t.Parallel()
 	r := newConsumerRig(t, 1)
