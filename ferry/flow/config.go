@@ -93,6 +93,10 @@ type Config struct {
 	// type. A record that lacks one is read as if it were not set. IDHeader may
 	// be [ferry.IDFromPlace]. Empty means Ferry's own.
 	IDHeader, TypeHeader string
+
+	// Cache, if set, keeps the state on a local disk, and only the keys in use
+	// in memory. See [github.com/ferry-outbox/ferry-go/ferry/flow/diskcache].
+	Cache Cache
 }
 
 func (c Config) reader() kafkax.Reader {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/flow/internal/kv"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 )
@@ -19,9 +20,9 @@ func isFinal(err error) bool {
 	return ok
 }
 
-// final makes err end Run, unless it only says that a codec is unavailable.
+// final makes err end Run, unless it only says that a codec or the cache is unavailable.
 func final(err error) error {
-	if err == nil || errors.Is(err, codec.ErrUnavailable) {
+	if err == nil || errors.Is(err, codec.ErrUnavailable) || errors.Is(err, kv.ErrFailed) {
 		return err
 	}
 	return finalError{err}

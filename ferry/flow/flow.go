@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/flow/internal/kv"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
@@ -31,6 +32,7 @@ type Flow struct {
 	meter        meter
 	placement    *placement
 	running      atomic.Bool
+	store        kv.Store                   // the cache, while Run runs
 	client       atomic.Pointer[kgo.Client] // the member's, once it has had a partition
 
 	// needsUndo is set once the fold has found a record undecodable after it used its entry.
@@ -83,6 +85,11 @@ func (f *Flow) Run(ctx context.Context) error {
 	defer f.running.Store(false)
 	defer f.hooks.Flush()
 	defer f.meter.setTrouble(errStarting)
+	closeCache, err := f.openCache()
+	if err != nil {
+		return fmt.Errorf("flow: group %q: %w", f.group, err)
+	}
+	defer closeCache()
 
 	for failures := 1; ; failures++ {
 		err := f.prepareTopics(ctx)

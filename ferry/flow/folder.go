@@ -16,6 +16,7 @@ import (
 // and restore them.
 type folder[S any] struct {
 	table   *table[S]
+	pager   *pager[S] // nil if all keys are in the table
 	state   codec.Codec[S]
 	handle  ferry.Handler
 	onTimer func(context.Context, *Entry[S], Timer) error
@@ -121,6 +122,9 @@ func (f *folder[S]) foldRecord(ctx context.Context, r record) (outcome, error) {
 
 // fireTimer runs the first timer if it is due, and reports whether there was one.
 func (f *folder[S]) fireTimer(ctx context.Context, now time.Time) (bool, error) {
+	if err := f.pager.loadDue(now.UnixMilli()); err != nil {
+		return false, err
+	}
 	tm := f.table.nextTimer()
 	if tm == nil || tm.at > now.UnixMilli() {
 		return false, nil
@@ -148,7 +152,7 @@ func (f *folder[S]) open(key string) error {
 		return fmt.Errorf("%w fold: its Handler returned nil", ferry.ErrInvalid)
 	}
 	f.entry.key, f.entry.touched, f.entry.err = key, false, nil
-	return nil
+	return f.pager.load(key)
 }
 
 // call runs the user's code on the open key.

@@ -38,6 +38,9 @@ type RecoveryInfo struct {
 	Keys, Timers int
 
 	Start, End time.Time
+
+	// Warm means that [Config].Cache had the state, so only what it lacked was read.
+	Warm bool
 }
 
 // FlushInfo describes a flush.

@@ -28,7 +28,12 @@ func (t *tenure[S]) recover(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("recover: %w", err)
 	}
-	saved, err := t.readSnapshots(ctx, barrier)
+	var saved *checkpoint
+	if t.store != nil {
+		saved, err = t.readThroughCache(ctx, barrier)
+	} else {
+		saved, err = t.readSnapshots(ctx, barrier, new(trail), t.restore)
+	}
 	if err != nil {
 		return fmt.Errorf("recover from topic %q: %w", t.cfg.SnapshotTopic, err)
 	}
@@ -63,11 +68,11 @@ func (t *tenure[S]) committedOffsets(ctx context.Context) ([]int64, error) {
 	}
 }
 
-// readSnapshots reads the committed records below the barrier into the folder,
-// and returns the last checkpoint among them, if any.
-func (t *tenure[S]) readSnapshots(ctx context.Context, barrier int64) (*checkpoint, error) {
+// readSnapshots restores the committed records from the trail's start to the
+// barrier, and returns the last checkpoint among them, if any.
+func (t *tenure[S]) readSnapshots(ctx context.Context, barrier int64, read *trail, restore func(name string, value []byte) error) (*checkpoint, error) {
 	client, topic, partition := t.writer.Client(), t.cfg.SnapshotTopic, t.worker.Partition
-	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}})
+	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: read.start()}})
 	defer client.RemoveConsumePartitions(map[string][]int32{topic: {partition}})
 
 	var saved *checkpoint
@@ -81,6 +86,9 @@ func (t *tenure[S]) readSnapshots(ctx context.Context, barrier int64) (*checkpoi
 			return nil, kafkaError("read", err)
 		}
 		for r := range fetches.RecordsAll() {
+			if err := read.follow(r); err != nil {
+				return nil, err
+			}
 			if r.Offset >= barrier {
 				for key, err := range unreadable {
 					return nil, final(fmt.Errorf("key %.60q: %w", key, err))
@@ -95,7 +103,7 @@ func (t *tenure[S]) readSnapshots(ctx context.Context, barrier int64) (*checkpoi
 			case isSnapshot(name):
 				key := name[len(snapshotPrefix):]
 				delete(unreadable, key)
-				if err = t.restore(name, r.Value); isUndecodable(err) {
+				if err = restore(name, r.Value); isUndecodable(err) {
 					unreadable[key], err = err, nil
 				}
 				// This only learns where keys are. Their records are what is reported.
@@ -104,7 +112,7 @@ func (t *tenure[S]) readSnapshots(ctx context.Context, barrier int64) (*checkpoi
 			case name == checkpointKey:
 				saved, err = decodeCheckpoint(r.Value)
 			default:
-				err = t.restore(name, r.Value)
+				err = restore(name, r.Value)
 			}
 			if err != nil {
 				return nil, final(fmt.Errorf("record at offset %d: %w", r.Offset, err))

@@ -25,7 +25,7 @@ func (t *tenure[S]) resume(ctx context.Context, saved *checkpoint, committed []i
 		saved = nil // the flow was first given another topic, and folded nothing of it
 	}
 	if saved == nil {
-		if keys, timers := t.table.size(); committed[0] != noOffset || keys+timers > 0 {
+		if keys, timers := t.size(); committed[0] != noOffset || keys+timers > 0 {
 			return t.errNoCheckpoint()
 		}
 		if err := t.checkFirstPartition(ctx); err != nil {

@@ -29,6 +29,7 @@ type tenure[S any] struct {
 	*folder[S]
 	worker *worker
 	writer *writer
+	warm   bool // the recovery began from a cache
 
 	saved checkpoint // of the last flush
 
@@ -63,8 +64,8 @@ func runTenure[S, E any](ctx context.Context, f *Flow, fold Fold[S, E], w *worke
 	}
 	t.meter.count(func(s *Stats) { s.Recoveries++ })
 	t.show()
-	info := RecoveryInfo{Partition: w.Partition, Offset: t.next[0], Start: start, End: time.Now()}
-	info.Keys, info.Timers = t.table.size()
+	info := RecoveryInfo{Partition: w.Partition, Offset: t.next[0], Start: start, End: time.Now(), Warm: t.warm}
+	info.Keys, info.Timers = t.size()
 	hookq.Call(t.hooks, onRecovered, info)
 
 	abandoned, err := t.calls.limit(ctx, t.cfg.FoldTimeout, t.foldInput)
@@ -137,6 +138,7 @@ func (t *tenure[S]) idle(ctx context.Context) error {
 			g.failure = nil
 		}
 	})
+	t.pager.shed(time.Now())
 	if time.Since(t.checked) < idleCheck {
 		return nil
 	}
@@ -153,8 +155,8 @@ func (t *tenure[S]) poll(ctx context.Context) ([]*kgo.Record, error) {
 	if !t.flushBy.IsZero() {
 		wait = min(wait, time.Until(t.flushBy))
 	}
-	if tm := t.table.nextTimer(); tm != nil {
-		wait = min(wait, time.Until(time.UnixMilli(tm.at)))
+	if due := t.nextDue(); due != never {
+		wait = min(wait, time.Until(time.UnixMilli(max(due, 0))))
 	}
 	var waiting context.Context // nil takes what is buffered; an expired context would take nothing
 	if wait > 0 {
@@ -285,6 +287,7 @@ func (t *tenure[S]) flush() error {
 	if err != nil {
 		return final(err)
 	}
+	changes := len(records)
 	records = append(records, kafkax.Records(t.table.emitted)...)
 	saved := t.saved
 	saved.Start = false
@@ -317,13 +320,13 @@ func (t *tenure[S]) flush() error {
 	t.show()
 	info.End = time.Now()
 	hookq.Call(t.hooks, onFlushed, info)
-	return t.writer.spent
+	return errors.Join(t.writer.spent, t.pager.save(records[:changes], t.writer.checkpoint))
 }
 
 func (t *tenure[S]) show() {
 	t.meter.update(t.worker.Partition, func(g *gauge) {
 		g.stats = PartitionStats{Partition: t.worker.Partition, Ready: true, Offset: t.savedAt[0]}
-		g.stats.Keys, g.stats.Timers = t.table.size()
+		g.stats.Keys, g.stats.Timers = t.size()
 		g.calls, g.saved = &t.calls, t.savedAt
 		if g.ends == nil {
 			g.ends = make([]int64, len(t.ends))

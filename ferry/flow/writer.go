@@ -23,6 +23,8 @@ type writer struct {
 	owner     owner
 	input     layout
 
+	checkpoint *kgo.Record // of the last flush
+
 	// spent is set by a transaction that committed but left the producer
 	// unfit for another.
 	spent error
@@ -81,8 +83,8 @@ func (w *writer) barrier(ctx context.Context) (int64, error) {
 // The checkpoint also keeps the transaction from being empty, which the client
 // would never end.
 func (w *writer) flush(ctx context.Context, records []*kgo.Record, c checkpoint) error {
-	return w.transact(ctx, append(records, w.snapshotRecord(checkpointKey, c.encode())),
-		func(ctx context.Context) error { return w.sendOffset(ctx, c) })
+	w.checkpoint = w.snapshotRecord(checkpointKey, c.encode())
+	return w.transact(ctx, append(records, w.checkpoint), func(ctx context.Context) error { return w.sendOffset(ctx, c) })
 }
 
 func (w *writer) transact(ctx context.Context, records []*kgo.Record, beforeCommit func(context.Context) error) error {
