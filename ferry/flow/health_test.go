@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -126,7 +127,7 @@ func TestFoldThatPassesItsTimeoutIsUndoneAndTriedAgain(t *testing.T) {
 	r.awaitCommit(0, 2)
 	r.expectSaved(0, 2, "k=12")
 	r.equal("folded again", len(a.folded.All()) > 2, true)
-	testkit.WantError(t, a.errors.Await(r, 1)[0], context.DeadlineExceeded, "FoldTimeout")
+	testkit.WantError(t, errors.Join(a.errors.Await(r, 1)...), context.DeadlineExceeded, "FoldTimeout")
 }
 
 func TestFoldThatIgnoresItsTimeoutLosesThePartition(t *testing.T) {

@@ -174,7 +174,8 @@ func TestStableIDsNeverChange(t *testing.T) {
 	want := []string{"684bc7c5-d549-877b-be47-86e020dfbd95", "cedf96b0-7986-8af5-ad1b-1d6e2097a675", "f5986c2f-8c55-86be-ac0b-0f1b972ed336"}
 	r.equal("ids", emit("s"), want)
 	r.equal("another flow's id is among them", slices.Contains(want, emit("other")[0]), false)
-	r.equal("ids repeat without the option", emit("")[0] == emit("")[0], false)
+	random := emit("")
+	r.equal("ids repeat without the option", slices.Contains(random, emit("")[0]), false)
 }
 
 func TestOnlyNewOptionsWriteWhatTheFirstReleaseRefuses(t *testing.T) {
