@@ -52,8 +52,6 @@ func TestRunsWithTheDocumentedRights(t *testing.T) {
 
 func TestRefusesToRunWithoutTheGenerationFence(t *testing.T) {
 	r := setUp(t, 1)
-	r.refused(r.start(concat(), Config{GroupOptions: []kgo.GroupOpt{kgo.ServerSideBalancer()}}), ferry.ErrInvalid, "classic group protocol")
-
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 2)
 	r.cluster = &kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.MaxVersions(versions)}}
@@ -70,8 +68,10 @@ func TestBrokerMayCreateAnOutputTopic(t *testing.T) {
 	r := newRig(t, fake.ListenAddrs(), 1)
 	r.cluster = &kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.AllowAutoTopicCreation()}}
 	r.write(0, "1")
-	r.start(concat(emitTo("made-on-demand")), Config{FlushCount: 1})
-	r.awaitCommit(0, 1)
+	r.write(0, "garbage")
+	r.start(concat(emitTo("made-on-demand")), Config{FlushCount: 1, DeadLetterTopic: "dead-on-demand"})
+	r.awaitCommit(0, 2)
+	r.equal("set aside", r.values("dead-on-demand"), []string{"garbage"})
 	r.equal("emitted", r.values("made-on-demand"), []string{"1"})
 }
 

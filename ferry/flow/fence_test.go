@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,15 +22,74 @@ func evicting() []kgo.GroupOpt {
 	return []kgo.GroupOpt{kgo.BlockRebalanceOnPoll(), kgo.Balancers(kgo.RangeBalancer()), kgo.RebalanceTimeout(2 * time.Second)}
 }
 
+// succeeding is evicting for a member that must get partition 0. The range
+// assignor serves members with an instance id first.
+func (r groupRig) succeeding() []kgo.GroupOpt {
+	if r.serverSide {
+		return append(evicting(), kgo.InstanceID("successor"))
+	}
+	return evicting()
+}
+
+// A groupRig is a rig whose members use one of the two group protocols.
+type groupRig struct {
+	*rig
+	serverSide bool
+}
+
+// eachGroupProtocol runs test under each pair of a group and a transaction protocol.
+func eachGroupProtocol(t *testing.T, partitions int, test func(groupRig)) {
+	t.Parallel()
+	for name, serverSide := range map[string]bool{"classic": false, "KIP-848": true} {
+		t.Run(name, func(t *testing.T) {
+			eachProtocol(t, partitions, func(r *rig) { test(groupRig{r, serverSide}) })
+		})
+	}
+}
+
+func (r groupRig) node(fold textFold, cfg Config) *node {
+	if r.serverSide {
+		cfg.GroupOptions = append(cfg.GroupOptions, kgo.ServerSideBalancer())
+	}
+	n := r.rig.node(fold, cfg)
+	n.cluster.Options = append(n.cluster.Options, kgo.WithHooks(new(hurry)))
+	r.Cleanup(func() {
+		if joins, beats := n.proxy.Count(kmsg.JoinGroup), n.proxy.Count(kmsg.ConsumerGroupHeartbeat); joins > 0 == r.serverSide || beats > 0 != r.serverSide {
+			r.Errorf("a member used the other group protocol: %d joins and %d new heartbeats", joins, beats)
+		}
+	})
+	return n
+}
+
+func (r groupRig) start(fold textFold, cfg Config) *node { return r.node(fold, cfg).start() }
+
+// hurry is a hook that makes a member of KIP-848 send heartbeats more often than
+// every five seconds, which is the least that the broker would ask for.
+type hurry struct{ member atomic.Pointer[kgo.Client] }
+
+func (h *hurry) OnNewClient(client *kgo.Client) {
+	if client.OptValue(kgo.ConsumerGroup) != "" {
+		h.member.Store(client)
+	}
+}
+
+func (h *hurry) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key == kmsg.ConsumerGroupHeartbeat.Int16() {
+		time.AfterFunc(100*time.Millisecond, h.member.Load().ForceRebalance)
+	}
+}
+
 func isEpochFence(err error) bool {
 	return errors.Is(err, ferry.ErrFenced) && (errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch))
 }
 
 func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) {
-	eachProtocol(t, 2, func(r *rig) {
+	eachGroupProtocol(t, 2, func(r groupRig) {
 		// A stalls in both partitions. One stall ends in the error. The other
 		// ends well, which leaves the teardown whole, stale state to flush.
-		keys := []string{"failing", "whole"}
+		// Under KIP-848 A is asked for the first partition alone, and learns of its
+		// eviction as soon as it has given that up.
+		keys := []string{"whole", "failing"}
 		stalls := map[string]*gate{"failing": r.gate(), "whole": r.gate()}
 		errStalled := errors.New("the stall ended badly")
 		for partition, key := range keys {
@@ -49,7 +109,7 @@ func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) 
 			r.expectSaved(int32(partition), noOffset)
 		}
 
-		b := r.start(concat(), Config{GroupOptions: evicting(), FlushCount: 5})
+		b := r.start(concat(), Config{GroupOptions: r.succeeding(), FlushCount: 5})
 		for partition := range keys {
 			r.awaitCommit(int32(partition), 5)
 		}
@@ -70,7 +130,7 @@ func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) 
 		r.equal("A's refused flushes", a.Stats().Fenced, int64(1))
 
 		r.must(b.stop())
-		c := r.start(concat(), Config{GroupOptions: evicting(), FlushCount: 1})
+		c := r.start(concat(), Config{GroupOptions: r.succeeding(), FlushCount: 1})
 		for _, recovered := range c.recoveries.Await(r, 2) {
 			r.equal("the third owner's offset and keys", fmt.Sprint(recovered.Offset, recovered.Keys), "5 1")
 		}
@@ -84,7 +144,7 @@ func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) 
 
 // stalledWriter joins the group and returns partition 0's writer. The member
 // then stalls, so what the test writes does not depend on what a tenure would.
-func (r *rig) stalledWriter() (*writer, *faultproxy.Proxy) {
+func (r groupRig) stalledWriter() (*writer, *faultproxy.Proxy) {
 	a, stall := r.node(concat(), Config{GroupOptions: evicting()}), r.gate()
 	var writers testkit.Log[*writer]
 	a.runTenure = func(ctx context.Context, w *worker) error {
@@ -124,11 +184,11 @@ func requests(proxy *faultproxy.Proxy, keys ...kmsg.Key) func() int {
 }
 
 func TestStaleWriteIsRefusedOnTheEpochBeforeAnyOffsetCommit(t *testing.T) {
-	eachProtocol(t, 1, func(r *rig) {
+	eachGroupProtocol(t, 1, func(r groupRig) {
 		r.write(0, "1", "2", "3", "4", "5")
 		stale, proxy := r.stalledWriter()
 		r.must(r.save(stale, "1"))
-		r.start(concat(), Config{GroupOptions: evicting(), FlushCount: 4})
+		r.start(concat(), Config{GroupOptions: r.succeeding(), FlushCount: 4})
 		r.awaitCommit(0, 5)
 
 		writes := requests(proxy, kmsg.AddPartitionsToTxn, kmsg.Produce)
@@ -143,7 +203,7 @@ func TestStaleWriteIsRefusedOnTheEpochBeforeAnyOffsetCommit(t *testing.T) {
 }
 
 func TestGenerationFencesAWriterWhoseSuccessorHasNotInitialised(t *testing.T) {
-	eachProtocol(t, 1, func(r *rig) {
+	eachGroupProtocol(t, 1, func(r groupRig) {
 		r.write(0, "1", "2")
 		stale, proxy := r.stalledWriter()
 		r.must(r.save(stale, "1"))
@@ -152,10 +212,17 @@ func TestGenerationFencesAWriterWhoseSuccessorHasNotInitialised(t *testing.T) {
 		var assigned testkit.Log[int]
 		opts := []kgo.Opt{
 			kgo.ConsumerGroup(r.group), kgo.ConsumeTopics(r.input), kgo.DisableAutoCommit(),
-			kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, p map[string][]int32) { assigned.Add(len(p[r.input])) }),
+			kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, p map[string][]int32) {
+				if len(p[r.input]) > 0 {
+					assigned.Add(len(p[r.input]))
+				}
+			}),
 		}
-		for _, opt := range evicting() {
+		for _, opt := range r.succeeding() {
 			opts = append(opts, opt)
+		}
+		if r.serverSide {
+			opts = append(opts, kgo.ServerSideBalancer(), kgo.WithHooks(new(hurry)))
 		}
 		r.client(opts...)
 		r.equal("the successor's partitions", assigned.Await(r, 1)[0], 1)
@@ -190,7 +257,7 @@ func TestOffsetNeedsTheLiveMemberAndGeneration(t *testing.T) {
 		"rejoined":        {distort: func(o owner) owner { return owner{"an earlier id", o.live} }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachProtocol(t, 1, func(r *rig) {
+			eachGroupProtocol(t, 1, func(r groupRig) {
 				w, proxy := r.stalledWriter()
 				w.owner = c.distort(w.owner)
 				if err := r.save(w, "1"); !errors.Is(err, errNotOwner) || !errors.Is(err, ferry.ErrFenced) {
@@ -203,8 +270,28 @@ func TestOffsetNeedsTheLiveMemberAndGeneration(t *testing.T) {
 	}
 }
 
+func TestCommitThatCrossesARebalanceIsSentAgain(t *testing.T) {
+	eachGroupProtocol(t, 1, func(r groupRig) {
+		a := r.start(concat(), Config{FlushCount: 1})
+		a.recoveries.Await(r, 1)
+		commit := a.proxy.Hold(kmsg.TxnOffsetCommit)
+		r.write(0, "1")
+		testkit.Eventually(r, "A's commit is held", commit.Happened)
+
+		// A keeps its partition, under a new generation or epoch.
+		_, before := a.client.Load().GroupMetadata()
+		r.start(concat(), Config{})
+		testkit.Eventually(r, "A hears of the rebalance", func() bool { _, now := a.client.Load().GroupMetadata(); return now > before })
+		commit.Release()
+		a.flushes.Await(r, 1)
+		r.equal("commits sent", a.proxy.Count(kmsg.TxnOffsetCommit) > 1, true)
+		r.equal("A's errors and recoveries", fmt.Sprint(a.errors.All(), len(a.recoveries.All())), "[] 1")
+		r.expectSaved(0, 1, "k=1")
+	})
+}
+
 func TestNewOwnerAbortsTheOpenTransaction(t *testing.T) {
-	eachProtocol(t, 1, func(r *rig) {
+	eachGroupProtocol(t, 1, func(r groupRig) {
 		out := testkit.Topic(r, r.brokers, 1)
 		a := r.start(concat(emitTo(out)), Config{GroupOptions: evicting(), FlushCount: 2, FlushTimeout: 5 * time.Minute})
 		a.recoveries.Await(r, 1)
@@ -212,7 +299,7 @@ func TestNewOwnerAbortsTheOpenTransaction(t *testing.T) {
 		r.write(0, "1", "2", "3")
 		testkit.Eventually(r, "A's commit is held", commit.Happened)
 
-		r.start(concat(emitTo(out)), Config{GroupOptions: evicting(), FlushCount: 3})
+		r.start(concat(emitTo(out)), Config{GroupOptions: r.succeeding(), FlushCount: 3})
 		r.awaitCommit(0, 3)
 		commit.Release()
 		if err := a.errors.Await(r, 1)[0]; !isEpochFence(err) {
@@ -224,16 +311,15 @@ func TestNewOwnerAbortsTheOpenTransaction(t *testing.T) {
 }
 
 func TestLostPartitionIsNotFlushed(t *testing.T) {
-	eachProtocol(t, 1, func(r *rig) {
+	eachGroupProtocol(t, 1, func(r groupRig) {
 		r.write(0, "1", "2")
 		a := r.start(concat(), Config{})
 		a.folded.Await(r, 2)
 
-		group, err := r.admin.DescribeGroups(r.Context(), r.group)
-		r.must(err)
+		id, _ := a.client.Load().GroupMetadata()
 		leave := kmsg.NewPtrLeaveGroupRequest()
-		leave.Group, leave.Members = r.group, []kmsg.LeaveGroupRequestMember{{MemberID: group[r.group].Members[0].MemberID}}
-		_, err = leave.RequestWith(r.Context(), r.producer)
+		leave.Group, leave.Members = r.group, []kmsg.LeaveGroupRequestMember{{MemberID: id}}
+		_, err := leave.RequestWith(r.Context(), r.producer)
 		r.must(err)
 
 		r.equal("folded, after joining again", a.folded.Await(r, 4), []string{"1", "2", "1", "2"})

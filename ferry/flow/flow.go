@@ -33,7 +33,7 @@ type Flow struct {
 	placement    *placement
 	running      atomic.Bool
 	store        kv.Store                   // the cache, while Run runs
-	client       atomic.Pointer[kgo.Client] // the member's, once it has had a partition
+	client       atomic.Pointer[kgo.Client] // the member's, once it has one
 
 	// needsUndo is set once the fold has found a record undecodable after it used its entry.
 	needsUndo atomic.Bool
@@ -62,7 +62,6 @@ func New[S, E any](cluster kafka.Cluster, group, topic string, fold Fold[S, E], 
 	}
 	f.hooks = hookq.NewSet(cfg.Hooks, f.log)
 	f.runTenure = func(ctx context.Context, w *worker) error {
-		f.client.Store(w.Client)
 		err := runTenure(ctx, f, fold, w)
 		if ctx.Err() == nil {
 			f.meter.setFailure(w.Partition, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
@@ -19,30 +21,38 @@ import (
 type worker struct {
 	member.Assignment
 	flow *Flow
+	pace *member.Pace
 
 	// progressed is set by a tenure that has flushed.
 	progressed bool
 }
 
 func (f *Flow) memberOptions() []kgo.Opt {
-	return member.Options(kafkax.Cluster(f.cluster), f.group, f.cfg.GroupOptions, kgo.DisableAutoCommit())
+	// With no eager balancer to fall back on, no newcomer can make the group give
+	// a partition away while its owner still commits under the new generation.
+	cluster := kafkax.Cluster(f.cluster)
+	cluster.Options = append([]kgo.Opt{kgo.Balancers(kgo.CooperativeStickyBalancer())}, cluster.Options...)
+	return member.Options(cluster, f.group, f.cfg.GroupOptions, kgo.DisableAutoCommit())
 }
 
 // runMember takes part in the group. The member's client fetches nothing: each
 // worker reads its own partition, from the offset that goes with its state.
 func (f *Flow) runMember(ctx context.Context) error {
+	// A tenure opens about five connections, and services limit their rate.
+	pace := &member.Pace{Burst: 8, Interval: 100 * time.Millisecond}
 	m := member.Member[*worker]{
 		Options:   f.memberOptions(),
-		NewWorker: func(a member.Assignment) *worker { return &worker{Assignment: a, flow: f} },
+		NewWorker: func(a member.Assignment) *worker { return &worker{Assignment: a, flow: f, pace: pace} },
 		Joined: func(client *kgo.Client) error {
-			if serverSide, _ := client.OptValue(kgo.ServerSideBalancer).(bool); serverSide {
-				return fmt.Errorf("%w group options: a flow needs the classic group protocol", ferry.ErrInvalid)
-			}
+			f.client.Store(client)
 			client.PauseFetchTopics(f.topic)
 			client.AddConsumeTopics(f.topic)
 			return nil
 		},
 		Trouble: func(_ string, err error) error {
+			if errors.Is(err, member.ErrClassicProtocol) {
+				return fmt.Errorf("%w group options: %w", ferry.ErrInvalid, err)
+			}
 			if err = kafkaError("take part in the group", err); isFinal(err) {
 				return err
 			}
@@ -59,8 +69,8 @@ func (w *worker) Run() error {
 	defer hookq.Call(f.hooks, onReleased, w.Partition)
 	defer f.meter.hide(w.Partition)
 	f.meter.show(PartitionStats{Partition: w.Partition})
-	for failures := 1; ctx.Err() == nil; failures++ {
-		err := f.runTenure(ctx, w)
+	for failures := 1; w.pace.Wait(ctx); failures++ {
+		err := afterLogin(f.runTenure(ctx, w))
 		f.meter.show(PartitionStats{Partition: w.Partition})
 		if err == nil || (ctx.Err() != nil && errors.Is(err, context.Canceled)) {
 			break
@@ -75,6 +85,14 @@ func (w *worker) Run() error {
 		backoff.Sleep(ctx, f.retry.Delay(failures))
 	}
 	return nil
+}
+
+// afterLogin takes back the finality of a refused login; see [kafkax.AfterLogin].
+func afterLogin(err error) error {
+	if e, ok := errors.AsType[*kafka.Error](err); ok && isFinal(err) && kafkax.LoginRefused(e) {
+		return kafkaError(e.Op, kafkax.AfterLogin(e.Err))
+	}
+	return err
 }
 
 func (f *Flow) report(partition int32, err error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
@@ -18,6 +19,11 @@ var quickRetry = backoff.Policy{Min: 2 * time.Millisecond, Max: 200 * time.Milli
 var errNotOwner = errors.New("this member no longer owns the partition")
 
 // An owner is the group member that a tenure began as.
+//
+// Under KIP-848 the generation is the member's epoch. The broker raises that only
+// once the member has given up what it must, and a member that is fenced ends its
+// tenures before it joins again under the same id. So under either protocol the
+// live generation is safe for as long as a tenure lasts.
 type owner struct {
 	member string
 	live   func() (member string, generation int32)
@@ -57,19 +63,39 @@ func (o owner) ask(ctx context.Context, send func(generation int32) error) error
 // confirmOwner keeps a member that was evicted, and has not heard, from fencing
 // its successor. That would be safe, but would cost the successor a recovery.
 func (w *writer) confirmOwner(ctx context.Context) error {
-	err := w.owner.ask(ctx, func(generation int32) error {
-		req := kmsg.NewPtrHeartbeatRequest()
-		req.Group, req.MemberID, req.Generation = w.group, w.owner.member, generation
-		resp, err := req.RequestWith(ctx, w.Client())
-		if err != nil {
-			return err
-		}
-		return kerr.ErrorForCode(resp.ErrorCode)
-	})
+	probe := w.heartbeat
+	if member.ServerSide(w.client.Load()) {
+		probe = w.fetchAsMember
+	}
+	err := w.owner.ask(ctx, func(generation int32) error { return probe(ctx, generation) })
 	if err != nil && !errors.Is(err, kerr.RebalanceInProgress) {
 		return kafkaError("confirm the membership", err)
 	}
 	return nil
+}
+
+func (w *writer) heartbeat(ctx context.Context, generation int32) error {
+	req := kmsg.NewPtrHeartbeatRequest()
+	req.Group, req.MemberID, req.Generation = w.group, w.owner.member, generation
+	resp, err := req.RequestWith(ctx, w.Client())
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(resp.ErrorCode)
+}
+
+// fetchAsMember asks for no offsets, which has the broker check the member and its
+// epoch. A heartbeat of KIP-848 could take delivery of the member's next assignment.
+func (w *writer) fetchAsMember(ctx context.Context, epoch int32) error {
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Groups = []kmsg.OffsetFetchRequestGroup{{
+		Group: w.group, MemberID: &w.owner.member, MemberEpoch: epoch, Topics: []kmsg.OffsetFetchRequestGroupTopic{},
+	}}
+	resp, err := req.RequestWith(ctx, w.Client())
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(resp.ErrorCode) // the client copies a lone group's code here
 }
 
 // sendOffset adds the checkpoint's offsets to the open transaction. The member id and
@@ -102,7 +128,7 @@ func (w *writer) commitOffset(ctx context.Context, c checkpoint, generation int3
 	req.Group, req.MemberID, req.Generation = w.group, w.owner.member, generation
 	for i, offset := range w.offsets(c) {
 		partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-		partition.Partition, partition.Offset = w.partition, offset
+		partition.Partition, partition.Offset, partition.Metadata = w.partition, offset, new(member.FlowMark)
 		topic := kmsg.NewTxnOffsetCommitRequestTopic()
 		topic.Topic, topic.TopicID = w.inputs[i], w.input.inputs[i] // the newest version takes only the id
 		topic.Partitions = append(topic.Partitions, partition)

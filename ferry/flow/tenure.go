@@ -199,7 +199,12 @@ func (t *tenure[S]) take(ctx context.Context, input int, r *kgo.Record) error {
 			return nil
 		case result == rejected && t.cfg.DeadLetterTopic != "":
 			t.log.Warn("flow sends a record to its dead-letter topic", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "error", err)
-			t.table.emitted = append(t.table.emitted, member.DeadLetter(t.cfg.DeadLetterTopic, t.group, r, err))
+			letter, err := t.writer.deadLetter(ctx, r, err)
+			if err != nil {
+				t.torn = true
+				return err
+			}
+			t.table.emitted = append(t.table.emitted, letter)
 			t.unsaved.dead++
 			return nil
 		case t.torn && isUndecodable(err) && t.cfg.DeadLetterTopic != "" && !t.undoable:

@@ -15,7 +15,7 @@ import (
 )
 
 // prepareTopics creates the snapshot topic if it is missing, and checks them all.
-func (f *Flow) prepareTopics(ctx context.Context) error {
+func (f *Flow) prepareTopics(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, f.cfg.FlushTimeout)
 	defer cancel()
 	client, err := kgo.NewClient(kafkax.Cluster(f.cluster).ClientOptions()...)
@@ -26,8 +26,9 @@ func (f *Flow) prepareTopics(ctx context.Context) error {
 	if err := client.Ping(ctx); err != nil {
 		return kafkaError("connect", err)
 	}
+	defer func() { err = afterLogin(err) }()
 	input, err := f.describeInputs(ctx, client)
-	if err == nil && f.cfg.DeadLetterTopic != "" {
+	if err == nil && f.cfg.DeadLetterTopic != "" && !kafkax.MayCreate(client) {
 		_, err = describe(ctx, client, f.cfg.DeadLetterTopic)
 	}
 	if err != nil {

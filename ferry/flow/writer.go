@@ -8,7 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/member"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/producer"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
@@ -68,6 +70,16 @@ func (w *writer) snapshotRecord(key string, value []byte) *kgo.Record {
 	return &kgo.Record{Topic: w.cfg.SnapshotTopic, Partition: w.partition, Key: []byte(key), Value: value}
 }
 
+// deadLetter returns a copy of r that the dead-letter topic will take.
+func (w *writer) deadLetter(ctx context.Context, r *kgo.Record, cause error) (ferry.Message, error) {
+	name := w.cfg.DeadLetterTopic
+	if err := w.learnTopics(ctx, []*kgo.Record{{Topic: name}}); err != nil {
+		return ferry.Message{}, err
+	}
+	topic := w.Known(name)
+	return member.FitDeadLetter(member.DeadLetter(name, w.group, r, cause), topic.Limit, topic.Compacted), nil
+}
+
 // barrier commits a record at the end of the snapshots and returns its offset.
 // Unlike a high watermark, a deposed leader cannot understate it, and a reader
 // is sure to reach it.
@@ -110,7 +122,7 @@ func (w *writer) transact(ctx context.Context, records []*kgo.Record, beforeComm
 // A batch over the limit would fail sound records.
 func (w *writer) learnTopics(ctx context.Context, records []*kgo.Record) error {
 	for i, r := range records {
-		if (i > 0 && r.Topic == records[i-1].Topic) || w.Knows(r.Topic) {
+		if (i > 0 && r.Topic == records[i-1].Topic) || w.Known(r.Topic) != nil {
 			continue
 		}
 		topic, err := kafkax.Describe(ctx, w.Client(), r.Topic, kafkax.MayCreate(w.Client()))

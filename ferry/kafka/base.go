@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/hookq"
+	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/txn"
 )
 
@@ -37,6 +39,7 @@ type base struct {
 	preparing    chan struct{}             // has room for maxPreparing
 	brokersFit   atomic.Pointer[time.Time] // see [base.checkBrokers]
 	skipsMarkers atomic.Bool
+	loggedIn     atomic.Bool // see [base.afterLogin]
 	receiptsFit  atomic.Bool // see [base.sharesReceipts]
 }
 
@@ -57,7 +60,7 @@ func newBase(cluster Cluster, cfg Config) (*base, error) {
 		closed: map[string]txn.Identity{}, watched: map[ferry.Meta]time.Time{}, paused: map[string]time.Duration{},
 		preparing: make(chan struct{}, maxPreparing),
 	}
-	b.topics = &topicCache{admin: admin, allAcks: cfg.Acks == AcksAll, grew: b.grew, known: map[string]*knownTopic{}}
+	b.topics = &topicCache{admin: admin, allAcks: cfg.Acks == AcksAll, grew: b.grew, recreated: b.recreated, known: map[string]*knownTopic{}}
 	b.living, b.end = context.WithCancel(context.Background())
 	return b, nil
 }
@@ -66,6 +69,14 @@ func (b *base) grew(g GrowthInfo) {
 	b.cfg.Logger.Warn("a topic has gained partitions; its keys move, and their later events can overtake those that consumers have not read",
 		"topic", g.Topic, "from", g.From, "to", g.To)
 	hookq.Call(b.hooks, onPartitionsAdded, g)
+}
+
+func (b *base) recreated(topic string, receipts bool) {
+	if receipts {
+		b.cfg.Logger.Error("the receipts topic was deleted and created again; batches that were open may repeat", "topic", topic)
+	} else {
+		b.cfg.Logger.Warn("a topic was deleted and created again; what was sent to it before is gone", "topic", topic)
+	}
 }
 
 // A sharedPing answers everyone who asks while it is under way, so that many
@@ -110,7 +121,20 @@ func (b *base) pingAfresh(ctx context.Context) error {
 		return fail("make a client", err)
 	}
 	defer client.Close()
-	return b.cluster.ping(ctx, client)
+	if err := b.cluster.ping(ctx, client); err != nil {
+		return b.afterLogin(err)
+	}
+	b.loggedIn.Store(true)
+	return nil
+}
+
+// afterLogin makes a refused login retriable once one has worked; see [kafkax.AfterLogin].
+func (b *base) afterLogin(err error) error {
+	e, ok := errors.AsType[*Error](err)
+	if !ok || !kafkax.LoginRefused(e) || !b.loggedIn.Load() {
+		return err
+	}
+	return &Error{Kind: ferry.ErrRetriable, Op: e.Op, Err: e.Err, unknown: e.unknown}
 }
 
 // checkStart checks that the cluster answers and the configured topics are writable.

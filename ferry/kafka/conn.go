@@ -51,7 +51,7 @@ func (b *base) connect(ctx context.Context, o connOptions) (*conn, error) {
 		if c.Producer != nil {
 			c.Close()
 		}
-		failure := failID("connect", o.id, err)
+		failure := b.afterLogin(failID("connect", o.id, err))
 		b.reportError(c.info, failure)
 		return nil, failure
 	}

@@ -110,7 +110,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 			if err := c.runMember(ctx, dead); !errors.Is(err, errRejoin) {
 				return err
 			}
-		case errors.Is(err, ferry.ErrFatal) && (!started || !errors.Is(err, member.ErrNoTopic)):
+		case errors.Is(err, ferry.ErrFatal) && (!started || !errors.Is(err, member.ErrNoTopic) && !kafkax.LoginRefused(err)):
 			return err
 		default:
 			failures++
@@ -130,7 +130,7 @@ func (c *Consumer) checkTopics(ctx context.Context) error {
 	if err := c.cluster.ping(ctx, admin); err != nil {
 		return err
 	}
-	if topic := c.cfg.DeadLetterTopic; topic != "" {
+	if topic := c.cfg.DeadLetterTopic; topic != "" && !kafkax.MayCreate(admin) {
 		if _, err := member.Describe(ctx, admin, topic); err != nil {
 			return topicFailure(topic, err)
 		}

@@ -123,7 +123,7 @@ func (p *consumerPartition) deadLetter(j job, info FailureInfo) bool {
 	r.Headers = append(slices.Clip(r.Headers), kgo.RecordHeader{Key: ferry.HeaderID, Value: []byte(info.ID)})
 	letter := member.DeadLetter(p.cfg.DeadLetterTopic, p.group, &r, info.Err)
 	for failures := 1; ; failures++ {
-		_, err := p.dead.SendBatch(p.Owned, letter)
+		err := p.dead.sendLetter(p.Owned, letter)
 		if err == nil {
 			p.meter.deadLetters.Add(1)
 			hookq.Call(p.hooks, func(h ConsumerHooks) func(FailureInfo) { return h.OnDeadLetter }, info)

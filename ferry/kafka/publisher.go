@@ -46,9 +46,9 @@ func (p *Publisher) Transactional() bool { return p.base.cfg.Transactional }
 func (p *Publisher) Prepare(ctx context.Context, outbox ferry.Meta) error {
 	b := p.base
 	if err := b.checkStart(ctx); err != nil || !b.cfg.Transactional {
-		return err
+		return b.afterLogin(err)
 	}
-	return b.prepareTransactions(ctx, outbox)
+	return b.afterLogin(b.prepareTransactions(ctx, outbox))
 }
 
 // Writable implements [ferry.Publisher]. A topic is also unavailable while one
@@ -167,7 +167,20 @@ func (p *laneProducer) Screen(ctx context.Context, msgs []ferry.Message) ([]ferr
 		slices.SortFunc(refusals, func(a, b ferry.Refusal) int { return a.Index - b.Index })
 	}
 	p.screened = topics
-	return refusals, p.conn.learn(topics)
+	return refusals, cmp.Or(p.conn.learn(topics), p.learnReceipts(ctx))
+}
+
+// learnReceipts fails if the receipts topic has been replaced, so that the next
+// producer checks it. Under protocol 1 records go by a topic's name, and land all the same.
+func (p *laneProducer) learnReceipts(ctx context.Context) error {
+	if p.writer.id == "" {
+		return nil
+	}
+	info, err := p.conn.topics.get(ctx, p.writer.receipts, time.Now().Add(-topicInfoAge))
+	if err != nil {
+		return err
+	}
+	return p.conn.learn(map[string]*kafkax.Topic{info.Name: info})
 }
 
 func (p *laneProducer) Send(ctx context.Context, msgs []ferry.Message, token string) error {

@@ -73,7 +73,7 @@ func (s *Sender) Close() {
 // a broker answers.
 func (s *Sender) Ping(ctx context.Context) error {
 	if err := s.take(ctx, s.connect); err != nil {
-		return err
+		return s.base.afterLogin(err)
 	}
 	return s.base.ping(ctx)
 }
@@ -89,20 +89,13 @@ func (s *Sender) SendBatch(ctx context.Context, msgs ...ferry.Message) ([]Result
 	if len(msgs) == 0 {
 		return results, nil
 	}
-	err := s.take(ctx, func(ctx context.Context) error {
-		err := s.send(ctx, msgs, results)
-		if s.base.cfg.AutoRecoverFromFence && errors.Is(err, ferry.ErrFenced) && !errors.Is(err, ferry.ErrUnknownOutcome) {
-			clear(results)
-			err = s.send(ctx, msgs, results)
-		}
-		return err
-	})
+	err := s.take(ctx, func(ctx context.Context) error { return s.deliver(ctx, msgs, results) })
 	var first error
 	for i := range results {
 		if err != nil {
 			results[i] = Result{Err: err}
 		}
-		if first == nil {
+		if results[i].Err = s.base.afterLogin(results[i].Err); first == nil {
 			first = results[i].Err
 		}
 	}

@@ -24,6 +24,9 @@ type topicCache struct {
 	allAcks bool
 	grew    func(GrowthInfo)
 
+	// recreated is told of a name that has passed to another topic.
+	recreated func(topic string, receipts bool)
+
 	mu        sync.Mutex
 	known     map[string]*knownTopic
 	forgotten time.Time // what was learnt before it is asked again
@@ -83,6 +86,10 @@ func (c *topicCache) refresh(ctx context.Context, topic string) (*kafkax.Topic, 
 	if n := len(info.Partitions); n > 0 && (info.ID != k.id || n > k.partitions) {
 		if info.ID == k.id && k.partitions > 0 && !k.receipts {
 			c.grew(GrowthInfo{topic, k.partitions, n})
+		}
+		if info.ID != k.id && k.partitions > 0 {
+			k.sick, k.refused = nil, nil // they were the other topic's
+			c.recreated(topic, k.receipts)
 		}
 		k.id, k.partitions = info.ID, n
 	}

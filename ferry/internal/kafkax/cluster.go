@@ -44,6 +44,9 @@ func (c Cluster) ClientOptions(last ...kgo.Opt) []kgo.Opt {
 		kgo.ClientID(cmp.Or(c.ClientID, "ferry")),
 		kgo.DisableClientMetrics(), // they can hold up Close for a second
 
+		// franz-go's default is snappy, which not every service takes.
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+
 		// franz-go's defaults turn one retriable error into a stall of seconds.
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(10*time.Millisecond<<min(tries, 7), time.Second) }),

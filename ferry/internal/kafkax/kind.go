@@ -57,6 +57,9 @@ func Kind(err error) error {
 			return kind
 		}
 	}
+	if tooManyLogins(err) {
+		return ferry.ErrRetriable
+	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok && kinds[code] != nil {
 		return kinds[code]
 	}
@@ -88,10 +91,11 @@ func Detail(err error) error {
 }
 
 // IsRefusal reports whether the broker answered and turned the request down,
-// so that it had no effect.
+// so that it had no effect. A refused login is no such answer: it may have met
+// the retry of a request that had arrived.
 func IsRefusal(err error) bool {
 	code, ok := errors.AsType[*kerr.Error](err)
-	return ok && (Detail(code) != nil || !code.Retriable && code != kerr.UnknownServerError)
+	return ok && !LoginRefused(code) && (Detail(code) != nil || !code.Retriable && code != kerr.UnknownServerError)
 }
 
 // TimedOut names the end of ctx as the cause of err, where that closed the client.

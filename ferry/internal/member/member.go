@@ -20,6 +20,8 @@ func Options(cluster kafkax.Cluster, group string, user []kgo.GroupOpt, own ...k
 		// A resumed partition waits for the fetch in flight.
 		kgo.FetchMaxWait(500 * time.Millisecond),
 		kgo.AutoCommitInterval(time.Second),
+		// A group takes one that all its members offer. The last two are librdkafka's defaults.
+		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer()),
 	}, cluster.Options)
 	for _, opt := range user {
 		cluster.Options = append(cluster.Options, opt)
@@ -48,7 +50,7 @@ type Worker interface {
 }
 
 // A Member keeps one worker running for each partition that it is assigned.
-// It runs once.
+// It runs once, and after a login to the cluster has worked.
 type Member[W Worker] struct {
 	// Options come from [Options].
 	Options []kgo.Opt
@@ -99,7 +101,8 @@ func (m *Member[W]) Run(ctx context.Context) error {
 	defer m.stop()
 	connected, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
-	client, err := kgo.NewClient(append(m.Options, kgo.WithContext(connected),
+	fallback := &fallbackWatch{report: func(err error) { m.fail(m.Trouble("", err)) }}
+	client, err := kgo.NewClient(append(m.Options, kgo.WithContext(connected), kgo.WithHooks(fallback),
 		kgo.OnPartitionsAssigned(m.assigned), kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost))...)
 	if err != nil {
 		return err
@@ -119,6 +122,7 @@ func (m *Member[W]) Run(ctx context.Context) error {
 	m.mu.Unlock()
 	m.release(all)
 	defer time.AfterFunc(Patience, giveUp).Stop()
+	releaseInstance(connected, client)
 	client.CloseAllowingRebalance() // which revokes the partitions
 
 	m.mu.Lock()
@@ -128,7 +132,7 @@ func (m *Member[W]) Run(ctx context.Context) error {
 
 func (m *Member[W]) dispatch(fetched kgo.FetchTopicPartition) {
 	if fetched.Err != nil && m.active.Err() == nil {
-		m.fail(m.Trouble(fetched.Topic, fetched.Err))
+		m.fail(m.Trouble(fetched.Topic, kafkax.AfterLogin(fetched.Err)))
 	}
 	if len(fetched.Records) > 0 && m.Fetched != nil {
 		for _, r := range m.find(map[string][]int32{fetched.Topic: {fetched.Partition}}) {

@@ -23,6 +23,10 @@ func CheckGroup(name string) error {
 	return nil
 }
 
+// FlowMark is the metadata of the offsets that a flow commits. They only show its
+// progress, so tools must not take them for a consumer's.
+const FlowMark = "ferry-flow/1"
+
 // A Topic is what a reader needs to know of one.
 type Topic struct {
 	ID         [16]byte // zero before Kafka 2.8

@@ -28,8 +28,9 @@ type Config struct {
 	TransactionTimeout time.Duration
 
 	// Records for ManualTopic keep the partition that they were given.
-	// Others are placed by key.
+	// Others are placed by key, unless AllManual is set.
 	ManualTopic string
+	AllManual   bool
 
 	Logger *slog.Logger
 }
@@ -53,7 +54,7 @@ func New(cfg Config, opts ...kgo.Opt) (*Producer, error) {
 	opts = append(opts,
 		kgo.WithHooks(&p.wire, &p.log),
 		kgo.WithLogger(&p.log),
-		kgo.RecordPartitioner(keyPartitioner{cfg.ManualTopic}),
+		kgo.RecordPartitioner(keyPartitioner{cfg.ManualTopic, cfg.AllManual}),
 		kgo.ProducerBatchMaxBytesFn(p.limit),
 		kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(math.MaxInt32), // callers bound their batches
@@ -84,21 +85,19 @@ func (p *Producer) Identity() txn.Identity { return p.writer.Identity() }
 // Close may be called more than once.
 func (p *Producer) Close() { p.closed.Do(p.wire.client.Close) }
 
-func (p *Producer) known(topic string) *kafkax.Topic {
+// Known returns what [Producer.Learn] was first told of a topic, or nil.
+func (p *Producer) Known(topic string) *kafkax.Topic {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.topics[topic]
 }
 
 func (p *Producer) limit(topic string) int32 {
-	if t := p.known(topic); t != nil {
+	if t := p.Known(topic); t != nil {
 		return int32(min(t.Limit, 1<<30))
 	}
 	return kafkax.DefaultLimit
 }
-
-// Knows reports whether [Producer.Learn] has been told of a topic.
-func (p *Producer) Knows(topic string) bool { return p.known(topic) != nil }
 
 // Learn tells the client a topic's size limit, before its first record. It fails
 // if the topic has changed since then, because franz-go keeps a limit for good.

@@ -113,11 +113,14 @@ func (e *RecordError) Error() string {
 func (e *RecordError) Unwrap() error { return e.Err }
 
 // keyPartitioner places keys as the Java client does. Records for the topic
-// that it names keep the partition they were given.
-type keyPartitioner struct{ manual string }
+// that it names, or all, keep the partition they were given.
+type keyPartitioner struct {
+	manual string
+	all    bool
+}
 
 func (p keyPartitioner) ForTopic(topic string) kgo.TopicPartitioner {
-	if topic == p.manual {
+	if p.all || topic == p.manual {
 		return kgo.ManualPartitioner().ForTopic(topic)
 	}
 	return kgo.StickyKeyPartitioner(nil).ForTopic(topic)

@@ -1,0 +1,165 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/kafka"
+	"github.com/ferry-outbox/ferry-go/internal/testkit"
+)
+
+func TestGroupChangesItsProtocolOneMemberAtATime(t *testing.T) {
+	r := setUp(t, 2)
+	write := func(event string, offset int64) {
+		for partition := range int32(2) {
+			r.write(partition, fmt.Sprint("k", partition, "=", event))
+			r.awaitCommit(partition, offset)
+		}
+	}
+	old := r.start(concat(), Config{FlushCount: 1})
+	write("1", 1)
+	groupRig{r, true}.start(concat(), Config{FlushCount: 1}).recoveries.Await(r, 1)
+	write("2", 2)
+	r.equal("the classic member's events", len(old.folded.Await(r, 3)), 3)
+	r.must(old.stop())
+	write("3", 3)
+	r.expectSaved(0, 3, "k0=123")
+	r.expectSaved(1, 3, "k1=123")
+}
+
+func TestStoppedMemberReleasesItsInstanceID(t *testing.T) {
+	r := groupRig{setUp(t, 1), true}
+	a := r.start(concat(), Config{GroupOptions: []kgo.GroupOpt{kgo.InstanceID("a")}})
+	a.recoveries.Await(r, 1)
+	r.must(a.stop())
+	groups, err := r.admin.DescribeConsumerGroups(r.Context(), r.group)
+	r.must(err)
+	r.equal("the epoch, which marks a member that is away", groups[r.group].Members[0].MemberEpoch, int32(-2))
+}
+
+func TestRefusesAGroupProtocolThatCannotBeUsed(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		versions *kversion.Versions
+		off      bool
+		balancer kgo.GroupBalancer
+	}{
+		"an old broker":    {kversion.V3_7_0(), false, kgo.RangeBalancer()},
+		"it is turned off": {kversion.V4_2_0(), true, kgo.RangeBalancer()},
+		"another balancer": {kversion.V4_2_0(), false, kgo.RoundRobinBalancer()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fake := kfake.MustCluster(kfake.NumBrokers(1), kfake.MaxVersions(c.versions))
+			t.Cleanup(fake.Close)
+			if c.off {
+				fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ConsumerGroupHeartbeat}, Err: kerr.UnsupportedVersion, Count: -1})
+			}
+			r := newRig(t, fake.ListenAddrs(), 1)
+			a := r.start(concat(), Config{GroupOptions: []kgo.GroupOpt{kgo.ServerSideBalancer(), kgo.Balancers(c.balancer)}})
+			r.refused(a, ferry.ErrInvalid, "Kafka 4.0 or later")
+			r.equal("initialisations", a.proxy.Count(kmsg.InitProducerID), 0)
+		})
+	}
+}
+
+func TestOutlastsRefusedLoginsOnceOneHasWorked(t *testing.T) {
+	t.Parallel()
+	secure := testkit.Secure(t)
+	r := newRig(t, secure.Plaintext, 1)
+	var right atomic.Bool
+	r.cluster = &kafka.Cluster{Brokers: secure.SASL, TLS: secure.TLS(t), SASL: plain.Plain(func(context.Context) (plain.Auth, error) {
+		if right.Load() {
+			return plain.Auth{User: secure.Plain.Name, Pass: secure.Plain.Password}, nil
+		}
+		return plain.Auth{User: secure.Plain.Name, Pass: "rotated"}, nil
+	})}
+	r.refused(r.start(concat(), Config{}), ferry.ErrFatal, "SASL_AUTHENTICATION_FAILED")
+
+	right.Store(true)
+	a := r.node(concat(), Config{FlushCount: 1})
+	var tenures atomic.Int32
+	run := a.runTenure
+	a.runTenure = func(ctx context.Context, w *worker) error {
+		right.Store(tenures.Add(1) > 1)
+		return run(ctx, w)
+	}
+	err := a.start().errors.Await(r, 1)[0]
+	if testkit.WantError(t, err, ferry.ErrRetriable, "SASL_AUTHENTICATION_FAILED"); errors.Is(err, ferry.ErrFatal) {
+		t.Errorf("it is fatal too: %v", err)
+	}
+	r.write(0, "1")
+	r.awaitCommit(0, 1)
+	r.must(a.stop())
+}
+
+// onConnect is a hook that gets each new connection.
+type onConnect func(net.Conn)
+
+func (f onConnect) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, conn net.Conn, err error) {
+	if err == nil {
+		f(conn)
+	}
+}
+
+func TestPartitionsOpenFewConnectionsAtAPace(t *testing.T) {
+	const partitions = 24
+	r := setUp(t, partitions)
+	var dialled testkit.Log[net.Conn]
+	r.cluster = &kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.WithHooks(onConnect(dialled.Add))}}
+	began := time.Now()
+	a := r.start(concat(), Config{FlushCount: 1})
+	var last time.Time
+	for _, recovery := range a.recoveries.Await(r, partitions) {
+		if recovery.Start.After(last) {
+			last = recovery.Start
+		}
+	}
+	r.equal("the last partition waited its turn", last.Sub(began) >= 1500*time.Millisecond, true)
+	for partition := range int32(partitions) {
+		r.write(partition, fmt.Sprint(partition, "=1"))
+	}
+	a.flushes.Await(r, partitions)
+	if n := len(dialled.All()); n > 5*(partitions+len(a.errors.All()))+10 {
+		t.Errorf("%d partitions opened %d connections", partitions, n)
+	}
+}
+
+func TestCompressesOnlyWhenAsked(t *testing.T) {
+	t.Parallel()
+	for want, opts := range map[kgo.CompressionCodecType][]kgo.Opt{kgo.CodecNone: nil, kgo.CodecLz4: {kgo.ProducerBatchCompression(kgo.Lz4Compression())}} {
+		r := newRig(t, testkit.Brokers(t), 1)
+		r.cluster = &kafka.Cluster{Brokers: r.brokers, Options: opts}
+		out := testkit.Topic(t, r.brokers, 1)
+		r.write(0, strings.Repeat("x", 5000))
+		r.start(concat(emitTo(out)), Config{FlushCount: 1})
+		r.awaitCommit(0, 1)
+		r.equal("the codec", kgo.CompressionCodecType(testkit.ReadCommitted(t, r.brokers, out)[0].Attrs.CompressionType()), want)
+	}
+}
+
+func TestDeadLetterIsMadeToFit(t *testing.T) {
+	r := setUp(t, 1)
+	dead := testkit.Topic(t, r.brokers, 1, "cleanup.policy=compact")
+	r.producer = r.client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(4<<20))
+	r.must(r.producer.ProduceSync(r.Context(), &kgo.Record{Topic: r.input, Value: make([]byte, 2<<20)}).FirstErr()) // it has no key
+	r.write(0, "1")
+	r.start(concat(), Config{FlushCount: 1, DeadLetterTopic: dead})
+	r.awaitCommit(0, 2)
+	letter := testkit.ReadCommitted(t, r.brokers, dead)[0]
+	last := letter.Headers[len(letter.Headers)-1]
+	r.equal("the copy", fmt.Sprintf("%s %q %s=%s", letter.Key, letter.Value, last.Key, last.Value), r.input+`/0/0 "" ferry-dead-omitted=value,key`)
+}
