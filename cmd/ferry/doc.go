@@ -7,6 +7,8 @@
 //	ferry relay   --store URL --outbox NAME --brokers LIST [--transactional]
 //	ferry status  --store URL --outbox NAME [--json] [--watch]
 //	ferry dead    list|show|redrive|discard --store URL --outbox NAME [--all | ID...]
+//	ferry group   skip GROUP TOPIC PARTITION OFFSET --brokers LIST
+//	ferry group   redrive GROUP DEAD-LETTER-TOPIC --brokers LIST [--to NAME]
 //	ferry topics  ensure NAME... --brokers LIST [--partitions N] [--config KEY=VALUE]
 //	ferry doctor  --store URL --outbox NAME --brokers LIST
 //

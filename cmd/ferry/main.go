@@ -24,6 +24,7 @@ type commands struct {
 	Relay   relayCmd   `cmd:"" help:"Carry an outbox's events to Kafka."`
 	Status  statusCmd  `cmd:"" help:"Show the backlog, and who works on it."`
 	Dead    deadCmd    `cmd:"" help:"Inspect, redrive or discard dead letters."`
+	Group   groupCmd   `cmd:"" help:"Move a consumer group past a record, or send its dead letters back."`
 	Topics  topicsCmd  `cmd:"" help:"Manage Kafka topics."`
 	Doctor  doctorCmd  `cmd:"" help:"Check the settings on which delivery rests."`
 	Version versionCmd `cmd:"" help:"Print the version."`

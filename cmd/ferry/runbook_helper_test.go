@@ -66,10 +66,10 @@ func (o operator) types(line string, more ...string) *call {
 			}
 		}
 	}
-	if slices.Contains([]string{"relay", "doctor", "topics"}, args[0]) {
+	if slices.Contains([]string{"relay", "doctor", "topics", "group"}, args[0]) {
 		args = append(args, "--brokers", strings.Join(o.brokers, ","))
 	}
-	if args[0] != "topics" && !slices.Contains(args, "--store") {
+	if args[0] != "topics" && args[0] != "group" && !slices.Contains(args, "--store") {
 		args = append(args, "--store", o.url, "--outbox", o.name)
 	}
 	return command(o.t, append(args, more...)...)
