@@ -6,6 +6,10 @@ SELECT version, coalesce((to_jsonb(f)->>'revision')::int, 0)::int AS revision FR
 INSERT INTO outbox_inbox (id) VALUES ($1) ON CONFLICT (id) DO NOTHING
 RETURNING (current_setting('synchronous_standby_names') <> '')::boolean AS standby;
 
+-- name: RecordID :execrows
+-- This and LockRecord return only a count, which is all that a postgres.Execer can read.
+INSERT INTO outbox_inbox (id) VALUES ($1) ON CONFLICT (id) DO NOTHING;
+
 -- name: Cutoff :one
 SELECT (clock_timestamp() - sqlc.arg(micros)::bigint * interval '1 microsecond')::timestamptz;
 
@@ -13,7 +17,7 @@ SELECT (clock_timestamp() - sqlc.arg(micros)::bigint * interval '1 microsecond')
 SELECT EXISTS (SELECT FROM outbox_inbox WHERE id = $1) AS known,
        (current_setting('synchronous_standby_names') <> '')::boolean AS standby;
 
--- name: LockRecord :exec
+-- name: LockRecord :execrows
 SELECT FROM outbox_inbox WHERE id = $1 FOR KEY SHARE;
 
 -- name: Purge :one

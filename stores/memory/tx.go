@@ -8,20 +8,24 @@ import (
 	"github.com/ferry-outbox/ferry-go/ferry"
 )
 
-var errTxDone = errors.New("memory: the transaction has already ended")
+var (
+	errTxDone    = errors.New("memory: the transaction has already ended")
+	errForeignTx = fmt.Errorf("memory: %w transaction: it did not come from this store's Begin", ferry.ErrInvalid)
+)
 
 // A Tx collects rows until it commits. As in a SQL database, rows get their
 // positions when they are appended, so transactions may commit out of order.
 type Tx struct {
 	store *Store
 	rows  []ferry.Row
+	ids   []*record // of inboxes
 	done  bool
 }
 
 // Begin starts a transaction.
 func (s *Store) Begin() *Tx { return &Tx{store: s} }
 
-// Commit makes the transaction's rows visible.
+// Commit makes the transaction's rows visible, and keeps the ids that it recorded.
 func (tx *Tx) Commit() error {
 	s := tx.store
 	s.mu.Lock()
@@ -32,16 +36,24 @@ func (tx *Tx) Commit() error {
 	for _, row := range tx.rows {
 		s.lanes[row.Lane].enqueue(row)
 	}
-	tx.rows, tx.done = nil, true
+	tx.end(true)
 	s.signal.Fire()
 	return nil
 }
 
-// Rollback drops the transaction's rows. After Commit it does nothing.
+// Rollback drops the transaction's rows and ids. After Commit it does nothing.
 func (tx *Tx) Rollback() {
 	tx.store.mu.Lock()
 	defer tx.store.mu.Unlock()
-	tx.rows, tx.done = nil, true
+	tx.end(false)
+}
+
+// end needs the store's lock.
+func (tx *Tx) end(committed bool) {
+	for _, r := range tx.ids {
+		r.settle(committed)
+	}
+	tx.rows, tx.ids, tx.done = nil, nil, true
 }
 
 // Tx returns the appender that enqueues inside tx.
@@ -60,7 +72,7 @@ func (a txAppender) Meta() ferry.Meta { return a.store.meta }
 func (a txAppender) Append(ctx context.Context, rows []ferry.Row) error {
 	s := a.store
 	if a.tx == nil || a.tx.store != s {
-		return fmt.Errorf("memory: %w transaction: it did not come from this store's Begin", ferry.ErrInvalid)
+		return errForeignTx
 	}
 	for _, row := range rows {
 		if err := s.check(ctx, row.Lane); err != nil {

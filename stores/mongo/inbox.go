@@ -115,6 +115,28 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 	return ran && err == nil, wrapError("record in inbox", in.name, err)
 }
 
+// Record records id in the transaction that is running on session, and reports
+// whether it is new. Make the event's writes only if it is. A repeat leaves the
+// transaction usable; commit it all the same, which waits until the earlier record
+// is as durable as the transaction's write concern asks.
+//
+// If another transaction records id at the same time, the error has the label
+// TransientTransactionError. Return it to WithTransaction, which tries again. If no
+// transaction is running, the error matches [ferry.ErrInvalid].
+//
+// The session must come from the client of the Inbox's database. Ids are as for
+// [Inbox.Once].
+func (in *Inbox) Record(ctx context.Context, session *driver.Session, id string) (isNew bool, err error) {
+	switch err = storekit.CheckInboxID(id); {
+	case err != nil:
+	case session == nil || !session.TransactionRunning():
+		err = fmt.Errorf("%w session: no transaction is running on it; record inside WithTransaction, or use Once", ferry.ErrInvalid)
+	default:
+		isNew, err = in.record(driver.NewSessionContext(ctx, session), id)
+	}
+	return isNew, wrapError("record in inbox", in.name, err)
+}
+
 // record stores id and reports whether it is new. It upserts, because inserting a
 // known id would abort the transaction, and the transaction must commit to show
 // that the earlier record is durable.

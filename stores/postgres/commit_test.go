@@ -99,6 +99,14 @@ func TestWriteThatMissedTheStandbyHasFailed(t *testing.T) {
 	}
 	p.expectCancelToFail("an inbox's record", once)
 	p.expectCancelToFail("the redelivery, which finds that record", once)
+	repeat := p.start("a caller's transaction that finds it too", func(ctx context.Context) error {
+		return pgx.BeginFunc(ctx, connect(t, url, synchronous), func(tx pgx.Tx) error {
+			_, err := inbox.Record(ctx, tx, "a")
+			return err
+		})
+	})
+	run(t, p.admin, "SELECT pg_cancel_backend(pid)"+waiters)
+	testkit.Must(t, repeat.Wait())
 
 	// A handler may choose not to wait.
 	_, err := inbox.Once(t.Context(), "hasty", func(ctx context.Context, tx pgx.Tx) error {

@@ -10,7 +10,8 @@
 // transaction.
 //
 // On the consuming side, [Inbox.Once] records an event's id in the handler's
-// transaction, so that a redelivery has no second effect.
+// transaction, so that a redelivery has no second effect. [Inbox.Record] and
+// [Inbox.RecordSQL] do that in a transaction of your own.
 //
 // Everything works behind PgBouncer in transaction mode, and under any default
 // isolation level. [Store.Diagnose] checks the settings that the promises rest on.

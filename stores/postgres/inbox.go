@@ -163,7 +163,7 @@ func (in *Inbox) confirm(ctx context.Context, tx pgx.Tx, id string) (known bool,
 		return record.Known, err
 	}
 	// A commit waits only if its transaction wrote something, and a row's lock counts.
-	if err := q.LockRecord(ctx, id); err != nil {
+	if _, err := q.LockRecord(ctx, id); err != nil {
 		return false, err
 	}
 	return true, in.commit(ctx, tx)

@@ -29,33 +29,43 @@ type Execer interface {
 // outlive a rollback. For anything but a [*sql.Tx] only the server can tell, which
 // costs each enqueue a second statement.
 func (s *Store) SQLTx(tx Execer) ferry.Appender {
-	if v := reflect.ValueOf(tx); tx == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+	if isNil(tx) {
 		return invalidTx{s, "it is nil"}
 	}
 	if _, ok := tx.(*sql.DB); ok {
 		return invalidTx{s, "a *sql.DB is not one; begin one, or use NoTx"}
 	}
-	return appender{s, sqlDB{tx: tx, names: s.names}}
+	return appender{s, sqlDB{tx: tx, names: s.names, probe: probeOutbox, instead: "NoTx"}}
+}
+
+func isNil(tx any) bool {
+	v := reflect.ValueOf(tx)
+	return tx == nil || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // sqlDB lets the inserts run on database/sql. They need only Exec.
 type sqlDB struct {
 	query.DBTX
-	tx    Execer
-	names *schema.Names
+	tx      Execer
+	names   *schema.Names
+	probe   string
+	instead string // the method for a caller that has no transaction
 }
 
-// This fails outside a transaction. Inside one, it takes the lock that the insert
+// These fail outside a transaction. Inside one, they take the lock that the insert
 // would take.
-const requireTransaction = "LOCK TABLE outbox_events IN ROW EXCLUSIVE MODE"
+const (
+	probeOutbox = "LOCK TABLE outbox_events IN ROW EXCLUSIVE MODE"
+	probeInbox  = "LOCK TABLE outbox_inbox IN ROW EXCLUSIVE MODE"
+)
 
 func (d sqlDB) checkTransaction(ctx context.Context) error {
 	if _, ok := d.tx.(*sql.Tx); ok {
 		return nil
 	}
-	_, err := d.tx.ExecContext(ctx, d.names.Query(requireTransaction))
+	_, err := d.tx.ExecContext(ctx, d.names.Query(d.probe))
 	if sqlState(err) == noTransaction {
-		return fmt.Errorf("%w transaction: this %T is not in one; pass the transaction's own handle, or use NoTx", ferry.ErrInvalid, d.tx)
+		return fmt.Errorf("%w transaction: this %T is not in one; pass the transaction's own handle, or use %s", ferry.ErrInvalid, d.tx, d.instead)
 	}
 	return err
 }

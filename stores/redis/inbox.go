@@ -50,6 +50,8 @@ func (in *Inbox) metaKey() string { return in.prefix + "meta" }
 // idsKey names the sorted set of ids. A score is a time in Unix microseconds.
 func (in *Inbox) idsKey() string { return in.prefix + "ids" }
 
+func (in *Inbox) guardKey(id string) string { return in.prefix + "guard:" + id }
+
 // MigrateInbox is [Migrate] for an inbox, which may share an outbox's name.
 func MigrateInbox(ctx context.Context, db driver.UniversalClient, name string, cfg InboxConfig) error {
 	in, err := newInbox(ctx, db, name, cfg)
@@ -114,26 +116,13 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 }
 
 // attempt executes what fill queues, if id is new and fill returns true.
-//
-// Watching the set of ids would make every delivery conflict with every other. So
-// deliveries of one id watch a guard key for that id. The first to commit sets and
-// deletes the key, which aborts the others and leaves nothing behind.
 func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, driver.Pipeliner) bool) (ran bool, err error) {
-	guard := in.prefix + "guard:" + id
 	err = in.db.Watch(ctx, func(tx *driver.Tx) error {
-		r, err := runScript(ctx, tx, lookupScript, []string{in.idsKey()}, id)
-		if err != nil {
+		pipe := tx.TxPipeline()
+		record, err := in.queue(ctx, tx, pipe, id)
+		if record == nil {
 			return err
 		}
-		now, recorded := r.number(), r.number() == 1
-		if recorded || r.err != nil {
-			return r.err
-		}
-
-		pipe := tx.TxPipeline()
-		record := pipe.ZAdd(ctx, in.idsKey(), driver.Z{Score: float64(now), Member: id})
-		pipe.Set(ctx, guard, "", 0)
-		pipe.Del(ctx, guard)
 		if !fill(tx, pipe) {
 			return nil
 		}
@@ -143,8 +132,29 @@ func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, d
 		cmds, err := pipe.Exec(ctx)
 		ran = record.Val() == 1
 		return firstFailure(cmds, err)
-	}, guard)
+	}, in.guardKey(id))
 	return ran, err
+}
+
+// queue adds the commands that record id to pipe, and returns the first. It returns
+// nil if id is not new. tx must be watching the id's guard.
+//
+// Watching the set of ids would make every delivery conflict with every other. So
+// deliveries of one id watch a guard key for that id. The first to commit sets and
+// deletes the key, which aborts the others and leaves nothing behind.
+func (in *Inbox) queue(ctx context.Context, tx *driver.Tx, pipe driver.Pipeliner, id string) (*driver.IntCmd, error) {
+	r, err := runScript(ctx, tx, lookupScript, []string{in.idsKey()}, id)
+	if err != nil {
+		return nil, err
+	}
+	now, recorded := r.number(), r.number() == 1
+	if recorded || r.err != nil {
+		return nil, r.err
+	}
+	record := pipe.ZAdd(ctx, in.idsKey(), driver.Z{Score: float64(now), Member: id})
+	pipe.Set(ctx, in.guardKey(id), "", 0)
+	pipe.Del(ctx, in.guardKey(id))
+	return record, nil
 }
 
 // explainSlotError adds the likely cause to Redis Cluster's MOVED and CROSSSLOT

@@ -37,13 +37,16 @@ func (q *Queries) InboxVersion(ctx context.Context) (InboxVersionRow, error) {
 	return i, err
 }
 
-const lockRecord = `-- name: LockRecord :exec
+const lockRecord = `-- name: LockRecord :execrows
 SELECT FROM outbox_inbox WHERE id = $1 FOR KEY SHARE
 `
 
-func (q *Queries) LockRecord(ctx context.Context, id string) error {
-	_, err := q.db.Exec(ctx, lockRecord, id)
-	return err
+func (q *Queries) LockRecord(ctx context.Context, id string) (int64, error) {
+	result, err := q.db.Exec(ctx, lockRecord, id)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }
 
 const purge = `-- name: Purge :one
@@ -81,6 +84,19 @@ func (q *Queries) Record(ctx context.Context, id string) (bool, error) {
 	var standby bool
 	err := row.Scan(&standby)
 	return standby, err
+}
+
+const recordID = `-- name: RecordID :execrows
+INSERT INTO outbox_inbox (id) VALUES ($1) ON CONFLICT (id) DO NOTHING
+`
+
+// This and LockRecord return only a count, which is all that a postgres.Execer can read.
+func (q *Queries) RecordID(ctx context.Context, id string) (int64, error) {
+	result, err := q.db.Exec(ctx, recordID, id)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }
 
 const recorded = `-- name: Recorded :one
