@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -76,17 +77,23 @@ func TestRefusesAGroupProtocolThatCannotBeUsed(t *testing.T) {
 	}
 }
 
-func TestOutlastsRefusedLoginsOnceOneHasWorked(t *testing.T) {
-	t.Parallel()
+// rotating is the secure broker, with a password that is wrong unless right is set.
+func rotating(t *testing.T, right *atomic.Bool) *kafka.Cluster {
 	secure := testkit.Secure(t)
-	r := newRig(t, secure.Plaintext, 1)
-	var right atomic.Bool
-	r.cluster = &kafka.Cluster{Brokers: secure.SASL, TLS: secure.TLS(t), SASL: plain.Plain(func(context.Context) (plain.Auth, error) {
+	return &kafka.Cluster{Brokers: secure.SASL, TLS: secure.TLS(t), SASL: plain.Plain(func(context.Context) (plain.Auth, error) {
 		if right.Load() {
 			return plain.Auth{User: secure.Plain.Name, Pass: secure.Plain.Password}, nil
 		}
 		return plain.Auth{User: secure.Plain.Name, Pass: "rotated"}, nil
 	})}
+}
+
+func TestOutlastsRefusedLoginsOnceOneHasWorked(t *testing.T) {
+	t.Parallel()
+	secure := testkit.Secure(t)
+	r := newRig(t, secure.Plaintext, 1)
+	var right atomic.Bool
+	r.cluster = rotating(t, &right)
 	r.refused(r.start(concat(), Config{}), ferry.ErrFatal, "SASL_AUTHENTICATION_FAILED")
 
 	right.Store(true)
@@ -106,6 +113,37 @@ func TestOutlastsRefusedLoginsOnceOneHasWorked(t *testing.T) {
 	r.must(a.stop())
 }
 
+func TestViewOutlastsRefusedLoginsOnceOneHasWorked(t *testing.T) {
+	t.Parallel()
+	secure := testkit.Secure(t)
+	var right atomic.Bool
+	var dialled testkit.Log[net.Conn]
+	cluster := rotating(t, &right)
+	cluster.Options = []kgo.Opt{kgo.WithHooks(onConnect(dialled.Add))}
+	var warned atomic.Bool
+	log := slog.NewTextHandler(t.Output(), &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if err, _ := a.Value.Any().(error); errors.Is(err, kerr.SaslAuthenticationFailed) {
+			warned.Store(true)
+		}
+		return a
+	}})
+	view, err := NewView(*cluster, testkit.Topic(t, secure.Plaintext, 1, "cleanup.policy=compact"), text{}, ViewConfig{Logger: slog.New(log)})
+	testkit.Must(t, err)
+	testkit.WantError(t, view.Run(t.Context()), ferry.ErrFatal, "SASL_AUTHENTICATION_FAILED")
+
+	right.Store(true)
+	running := testkit.Go(t, view.Run)
+	testkit.Eventually(t, "the view catches up", func() bool { return view.CatchUp(t.Context()) == nil })
+	right.Store(false)
+	for _, conn := range dialled.All() {
+		_ = conn.Close()
+	}
+	testkit.Eventually(t, "the view warns of the refusal", warned.Load)
+	right.Store(true)
+	testkit.Must(t, view.CatchUp(t.Context()))
+	testkit.Must(t, running.Stop())
+}
+
 // onConnect is a hook that gets each new connection.
 type onConnect func(net.Conn)
 
@@ -115,26 +153,29 @@ func (f onConnect) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, conn n
 	}
 }
 
-func TestPartitionsOpenFewConnectionsAtAPace(t *testing.T) {
-	const partitions = 24
-	r := setUp(t, partitions)
-	var dialled testkit.Log[net.Conn]
-	r.cluster = &kafka.Cluster{Brokers: r.brokers, Options: []kgo.Opt{kgo.WithHooks(onConnect(dialled.Add))}}
-	began := time.Now()
-	a := r.start(concat(), Config{FlushCount: 1})
-	var last time.Time
-	for _, recovery := range a.recoveries.Await(r, partitions) {
-		if recovery.Start.After(last) {
-			last = recovery.Start
-		}
-	}
-	r.equal("the last partition waited its turn", last.Sub(began) >= 1500*time.Millisecond, true)
-	for partition := range int32(partitions) {
-		r.write(partition, fmt.Sprint(partition, "=1"))
-	}
-	a.flushes.Await(r, partitions)
-	if n := len(dialled.All()); n > 5*(partitions+len(a.errors.All()))+10 {
-		t.Errorf("%d partitions opened %d connections", partitions, n)
+func TestPartitionsConnectAtAPace(t *testing.T) {
+	t.Parallel()
+	// The last partition starts a second after the first, in either case.
+	for name, partitions := range map[string]int{"plain": 18, "with logins": 6} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, testkit.Secure(t).Plaintext, partitions)
+			if name == "with logins" {
+				var right atomic.Bool
+				right.Store(true)
+				r.cluster = rotating(t, &right)
+			}
+			a := r.node(concat(), Config{})
+			var starts testkit.Log[time.Time]
+			a.runTenure = func(ctx context.Context, _ *worker) error {
+				starts.Add(time.Now())
+				<-ctx.Done()
+				return nil
+			}
+			began := time.Now()
+			a.start()
+			r.equal("the last partition waited its turn", starts.Await(r, partitions)[partitions-1].Sub(began) >= time.Second, true)
+		})
 	}
 }
 

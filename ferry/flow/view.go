@@ -49,6 +49,8 @@ type mirror struct {
 	log     *slog.Logger
 	asking  chan struct{} // tells Run that asked has grown
 
+	loggedIn bool // a login has worked; only Run's goroutine uses it
+
 	mu         sync.RWMutex
 	running    bool
 	ended      error // why Run last returned, until it is called again

@@ -50,6 +50,9 @@ func (m *mirror) follow(ctx context.Context) error {
 	for failures := 1; ; failures++ {
 		began := time.Now()
 		err := m.connect(ctx)
+		if m.loggedIn {
+			err = afterLogin(err)
+		}
 		switch _, unusable := errors.AsType[unusableCopy](err); {
 		case ctx.Err() != nil:
 			return nil
@@ -86,6 +89,7 @@ func (m *mirror) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	m.loggedIn = true
 
 	m.mu.Lock()
 	if m.partitions == nil {
