@@ -4,6 +4,7 @@ package workload
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 
 	"github.com/ferry-outbox/ferry-go/codec"
@@ -57,13 +58,14 @@ type OrdersHandlers struct {
 	Order func(context.Context, ferry.Event[Order]) error
 
 	// Other takes the messages that have no function above, such as those of a
-	// type that a newer producer has added. Nil skips them, and logs a warning
-	// for each whose type is none of the above.
+	// type that a newer producer has added. Nil skips those of the types above,
+	// and leaves the rest to the method that made the handler.
 	Other ferry.Handler
 }
 
 // Handler returns the handler that decodes each message by its type, and calls
-// that type's function.
+// that type's function. Without Other, it skips a message that has no type or an
+// unknown one, and logs a warning.
 func (h OrdersHandlers) Handler() ferry.Handler {
 	byType := map[string]ferry.Handler{}
 	if h.Order != nil {
@@ -83,6 +85,23 @@ func (h OrdersHandlers) Handler() ferry.Handler {
 		}
 		return nil
 	}
+}
+
+// StrictHandler is Handler, but fails with [ferry.ErrUndecodable] where that
+// warns. A consumer or a flow then stops, or makes a dead letter, as it is set to.
+func (h OrdersHandlers) StrictHandler() ferry.Handler {
+	if h.Other == nil {
+		h.Other = func(_ context.Context, m ferry.Message) error {
+			switch m.Type {
+			case OrderEventType:
+				return nil
+			case "":
+				return fmt.Errorf("ferry: %w event %.100q: it has no type", ferry.ErrUndecodable, m.ID)
+			}
+			return fmt.Errorf("ferry: %w event %.100q: its type %.100q is unknown", ferry.ErrUndecodable, m.ID, m.Type)
+		}
+	}
+	return h.Handler()
 }
 
 // OrderRoute returns the route of [Order], for use with [ferry.New].

@@ -4,6 +4,7 @@ package corpus
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"strconv"
 
@@ -82,13 +83,14 @@ type RulesHandlers struct {
 	Tree    func(context.Context, ferry.Event[Tree]) error
 
 	// Other takes the messages that have no function above, such as those of a
-	// type that a newer producer has added. Nil skips them, and logs a warning
-	// for each whose type is none of the above.
+	// type that a newer producer has added. Nil skips those of the types above,
+	// and leaves the rest to the method that made the handler.
 	Other ferry.Handler
 }
 
 // Handler returns the handler that decodes each message by its type, and calls
-// that type's function.
+// that type's function. Without Other, it skips a message that has no type or an
+// unknown one, and logs a warning.
 func (h RulesHandlers) Handler() ferry.Handler {
 	byType := map[string]ferry.Handler{}
 	if h.Embeds != nil {
@@ -126,6 +128,23 @@ func (h RulesHandlers) Handler() ferry.Handler {
 		}
 		return nil
 	}
+}
+
+// StrictHandler is Handler, but fails with [ferry.ErrUndecodable] where that
+// warns. A consumer or a flow then stops, or makes a dead letter, as it is set to.
+func (h RulesHandlers) StrictHandler() ferry.Handler {
+	if h.Other == nil {
+		h.Other = func(_ context.Context, m ferry.Message) error {
+			switch m.Type {
+			case EmbedsEventType, HooksEventType, MomentEventType, NestedEventType, PointerEventType, TagsEventType, TreeEventType:
+				return nil
+			case "":
+				return fmt.Errorf("ferry: %w event %.100q: it has no type", ferry.ErrUndecodable, m.ID)
+			}
+			return fmt.Errorf("ferry: %w event %.100q: its type %.100q is unknown", ferry.ErrUndecodable, m.ID, m.Type)
+		}
+	}
+	return h.Handler()
 }
 
 // EmbedsRoute returns the route of [Embeds], for use with [ferry.New].

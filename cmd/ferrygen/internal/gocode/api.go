@@ -31,6 +31,12 @@ type api struct {
 	Events                                   []*event
 }
 
+// Strict reports whether the handlers get the method StrictHandler. An event of
+// that name, which is older than the method, keeps it for its own function.
+func (a *api) Strict() bool {
+	return !slices.ContainsFunc(a.Events, func(e *event) bool { return e.Name == "StrictHandler" })
+}
+
 // An event holds the names of one event's generated declarations.
 type event struct {
 	*schema.Event

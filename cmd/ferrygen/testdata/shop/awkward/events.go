@@ -46,3 +46,6 @@ func (n *Note) Validate() error {
 
 //ferry:event topic=t
 type Nothing struct{}
+
+//ferry:event topic=t
+type StrictHandler struct{}
