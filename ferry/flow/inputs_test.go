@@ -92,17 +92,14 @@ func TestGeneratedHandlersFoldSeveralTypesOfSeveralTopics(t *testing.T) {
 			OrderShipped: func(_ context.Context, e ferry.Event[events.OrderShipped]) error {
 				return add(" by " + e.Value.Carrier)
 			},
-			Other: func(_ context.Context, m ferry.Message) error {
-				return fmt.Errorf("%w type %q", ferry.ErrUndecodable, m.Type)
-			},
-		}.Handler()
+		}.StrictHandler()
 	}}
 	typed := func(eventType, value string) ferry.Message {
 		return ferry.Message{Type: eventType, Key: []byte("o1"), Value: []byte(value)}
 	}
 	r.send(typed(events.OrderPlacedEventType, `{"order_id":"o1","customer":"ada","items":[{"sku":"tea","quantity":1}]}`), typed("", "untyped"))
 	cfg := Config{FlushCount: 1, MoreInputs: []string{shipments.input}}
-	r.refused(r.start(fold, cfg), ferry.ErrUndecodable, `offset 1: key "o1": undecodable`)
+	r.refused(r.start(fold, cfg), ferry.ErrUndecodable, "it has no type")
 
 	cfg.DeadLetterTopic = dead
 	r.start(fold, cfg)

@@ -86,10 +86,7 @@ func ExampleFold_handler() {
 					order.Set("shipped by " + e.Value.Carrier)
 					return nil
 				},
-				Other: func(_ context.Context, m ferry.Message) error {
-					return fmt.Errorf("%w type %q", ferry.ErrUndecodable, m.Type)
-				},
-			}.Handler()
+			}.StrictHandler()
 		},
 	}
 	driver, err := flow.NewTestDriver("orders", statuses, flow.Config{MoreInputs: []string{"shipments"}, DeadLetterTopic: "dead"}, noon)
