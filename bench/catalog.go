@@ -77,7 +77,7 @@ func catalog() []scenario {
 		[]scenario{
 			latencyIn("delay", delayGroup, "2 ms away", system.Setting{Wired: true, Delay: 2 * time.Millisecond}),
 			latencyIn("brokers", brokersGroup, "three brokers", system.Setting{Brokers: 3}),
-			fleet(), idling(), takeovers(), keysSideBySide(), encoding(), recovery(), repeatsUnderKills(),
+			fleet(), idling(), takeovers(), keysSideBySide(), encoding(), recovery(), foldRates(), largeFold(), repeatsUnderKills(),
 		},
 	)
 }

@@ -32,7 +32,7 @@ type Cache struct {
 	Dir string
 
 	// Keys is how many keys each partition may keep in memory after a flush.
-	// Zero means 20,000.
+	// Zero means 10,000.
 	Keys int
 
 	// Memory is how many bytes the store uses for its buffers and for what it
@@ -84,7 +84,7 @@ func (c Cache) open(log *slog.Logger, fsys vfs.FS) (*store, error) {
 	}
 	s := &store{
 		fs: fsys, dir: filepath.Join(dir, storeDir), lock: lock, log: log.With("cache", c.Dir),
-		keys: cmp.Or(c.Keys, 20_000), memory: cmp.Or(c.Memory, 64<<20),
+		keys: cmp.Or(c.Keys, 10_000), memory: cmp.Or(c.Memory, 64<<20),
 	}
 	if err = checkFormat(dir); err == nil {
 		err = s.open()

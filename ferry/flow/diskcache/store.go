@@ -73,9 +73,9 @@ func (s *store) openDatabase() (*database, error) {
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
 		FS:                    &disk{FS: s.fs, fail: db.fail},
 		DisableWAL:            true,
-		CacheSize:             s.memory, // the write buffers count against it
-		MemTableSize:          uint64(min(s.memory/4, 256<<20)),
-		L0StopWritesThreshold: 1000, // a writer must not wait for a compaction, which may be failing
+		CacheSize:             s.memory,                         // the write buffers count against it
+		MemTableSize:          uint64(min(s.memory/8, 256<<20)), // up to three exist, and the filters need room
+		L0StopWritesThreshold: 1000,                             // a writer must not wait for a compaction, which may be failing
 		Logger:                logger{s.log},
 		EventListener: &pebble.EventListener{
 			BackgroundError: db.fail,
