@@ -84,7 +84,23 @@ func isEpochFence(err error) bool {
 }
 
 func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) {
+	t.Parallel()
+	t.Run("in memory", func(t *testing.T) { testTeardownAfterEviction(t, false) })
+	t.Run("disk cache", func(t *testing.T) { testTeardownAfterEviction(t, true) })
+}
+
+func testTeardownAfterEviction(t *testing.T, cached bool) {
 	eachGroupProtocol(t, 2, func(r groupRig) {
+		// The third owner inherits A's cache. An earlier run leaves checkpoints
+		// for that to note, or it would count as empty.
+		var cacheA, cacheB Cache
+		if cached {
+			cacheA, cacheB = r.newCache(), r.newCache()
+			earlier := r.start(concat(), Config{GroupOptions: evicting()})
+			earlier.recoveries.Await(r, 2)
+			r.must(earlier.stop())
+		}
+
 		// A stalls in both partitions. One stall ends in the error. The other
 		// ends well, which leaves the teardown whole, stale state to flush.
 		// Under KIP-848 A is asked for the first partition alone, and learns of its
@@ -103,13 +119,13 @@ func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) 
 				return errStalled
 			}
 			return nil
-		}), Config{GroupOptions: evicting()})
+		}), Config{GroupOptions: evicting(), Cache: cacheA})
 		for partition, key := range keys {
 			stalls[key].arrivals.Await(r, 1)
 			r.expectSaved(int32(partition), noOffset)
 		}
 
-		b := r.start(concat(), Config{GroupOptions: r.succeeding(), FlushCount: 5})
+		b := r.start(concat(), Config{GroupOptions: r.succeeding(), FlushCount: 5, Cache: cacheB})
 		for partition := range keys {
 			r.awaitCommit(int32(partition), 5)
 		}
@@ -130,9 +146,10 @@ func TestTeardownAfterEvictionKeepsTheSuccessorsSnapshotAndOffset(t *testing.T) 
 		r.equal("A's refused flushes", a.Stats().Fenced, int64(1))
 
 		r.must(b.stop())
-		c := r.start(concat(), Config{GroupOptions: r.succeeding(), FlushCount: 1})
+		c := r.start(concat(), Config{GroupOptions: r.succeeding(), FlushCount: 1, Cache: cacheA})
 		for _, recovered := range c.recoveries.Await(r, 2) {
 			r.equal("the third owner's offset and keys", fmt.Sprint(recovered.Offset, recovered.Keys), "5 1")
+			r.equal("it began from A's cache", recovered.Warm, cached)
 		}
 		for partition, key := range keys {
 			r.write(int32(partition), key+"=6")

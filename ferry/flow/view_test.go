@@ -116,7 +116,7 @@ func TestViewShowsOnlyCommittedState(t *testing.T) {
 	})
 }
 
-func TestViewShowsAFlushWhole(t *testing.T) {
+func TestViewShowsAFlushWholeAndPassesNoHole(t *testing.T) {
 	r := setUp(t, 1)
 	r.foldWith(nil, "a=1", "b=1")
 	v := r.viewer()
@@ -126,6 +126,10 @@ func TestViewShowsAFlushWhole(t *testing.T) {
 		v.shows()
 		r.must(reader.take(record))
 	}
+	v.shows("a=1", "b=1")
+
+	v.current = true
+	r.equal("a record after a hole", reader.take(&kgo.Record{Key: []byte("k:a"), Offset: reader.trail.next + 1}), errSkipped)
 	v.shows("a=1", "b=1")
 }
 
