@@ -6,9 +6,12 @@
 //   - [Telemetry.RelayHooks] and [Telemetry.KafkaHooks] describe a relay's work.
 //   - [Telemetry.Handler] continues the trace in a consumer.
 //   - [Telemetry.Observe] measures an outbox's backlog.
+//   - [Telemetry.ObserveConsumer] measures a consumer's lag and health.
 //   - [Telemetry.Named] gives an outbox the name that it has in a fleet.
 //
-// Each works without the others. The context travels in the event's headers,
+// A flow's metrics are in [github.com/ferry-outbox/ferry-go/ferry/ferryotel/flowotel].
+//
+// Each piece works without the others. The context travels in the event's headers,
 // so it reaches the consumer through any relay.
 //
 // Spans and the metrics named messaging.* follow version 1.45.0 of

@@ -5,7 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/attribute"
+	exporter "go.opentelemetry.io/otel/exporters/prometheus"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -27,12 +29,17 @@ type bench struct {
 	tracer trace.Tracer
 	spans  *tracetest.SpanRecorder
 	reader *sdkmetric.ManualReader
+
+	meters   *sdkmetric.MeterProvider
+	registry *prometheus.Registry
 }
 
 func newBench(t *testing.T, cfg ferryotel.Config) *bench {
 	b := &bench{t: t, store: ferrytest.New(t), spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
 	cfg.TracerProvider = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(b.spans))
-	cfg.MeterProvider = sdkmetric.NewMeterProvider(sdkmetric.WithReader(b.reader))
+	b.registry = prometheus.NewRegistry()
+	b.meters = sdkmetric.NewMeterProvider(sdkmetric.WithReader(b.reader), sdkmetric.WithReader(must(exporter.New(exporter.WithRegisterer(b.registry)))))
+	cfg.MeterProvider = b.meters
 	b.Telemetry, b.tracer = must(ferryotel.New(cfg)), cfg.TracerProvider.Tracer("test")
 	return b
 }
@@ -78,6 +85,10 @@ func (b *bench) measure(name string, attrs ...string) (sum float64, count int) {
 			case metricdata.Sum[int64]:
 				for _, p := range data.DataPoints {
 					add(p.Attributes, float64(p.Value), 1)
+				}
+			case metricdata.Sum[float64]:
+				for _, p := range data.DataPoints {
+					add(p.Attributes, p.Value, 1)
 				}
 			case metricdata.Gauge[float64]:
 				for _, p := range data.DataPoints {

@@ -1,7 +1,6 @@
 package ferryotel
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/ferryotel/internal/polled"
 )
 
 const (
@@ -89,22 +89,17 @@ func (o *observed) read(ctx context.Context, report func(identity, ferry.Status,
 	reads.Wait()
 }
 
-func (t *Telemetry) registerGauges() (err error) {
-	var all []metric.Observable
-	gauge := func(name, unit, description string) metric.Float64Observable {
-		g, failure := t.meter.Float64ObservableGauge("ferry.outbox."+name, metric.WithUnit(unit), metric.WithDescription(description))
-		all, err = append(all, g), cmp.Or(err, failure)
-		return g
-	}
+func (t *Telemetry) registerGauges() error {
 	var (
-		up      = gauge("up", "", "Whether the outbox's state could be read.")
-		pending = gauge("pending", "{event}", "Events in the queue, open batches included.")
-		dead    = gauge("dead", "{event}", "Dead letters.")
-		held    = gauge("held", "{event}", "Events that wait behind a dead letter, or for their topic.")
-		age     = gauge("oldest_age", "s", "Age of the oldest pending event, or zero.")
-		relays  = gauge("relays", "{relay}", "Relays with a live lease, other than those that wait for Kafka.")
-		stuck   = gauge("stuck_lanes", "{lane}", "Lanes in which some or all events are not moving.")
-		open    = gauge("open_transaction_age", "s", "Age of the oldest open transaction that has enqueued, or zero.")
+		set     = polled.Set{Meter: t.meter, Prefix: "ferry.outbox."}
+		up      = set.Gauge("up", "", "Whether the outbox's state could be read.")
+		pending = set.Gauge("pending", "{event}", "Events in the queue, open batches included.")
+		dead    = set.Gauge("dead", "{event}", "Dead letters.")
+		held    = set.Gauge("held", "{event}", "Events that wait behind a dead letter, or for their topic.")
+		age     = set.Gauge("oldest_age", "s", "Age of the oldest pending event, or zero.")
+		relays  = set.Gauge("relays", "{relay}", "Relays with a live lease, other than those that wait for Kafka.")
+		stuck   = set.Gauge("stuck_lanes", "{lane}", "Lanes in which some or all events are not moving.")
+		open    = set.Gauge("open_transaction_age", "s", "Age of the oldest open transaction that has enqueued, or zero.")
 	)
 	report := func(o metric.Observer, outbox identity, s ferry.Status, err error) {
 		attrs := metric.WithAttributes(outbox()...)
@@ -118,26 +113,15 @@ func (t *Telemetry) registerGauges() (err error) {
 		o.ObserveFloat64(pending, float64(s.Pending), attrs)
 		o.ObserveFloat64(dead, float64(s.Dead), attrs)
 		o.ObserveFloat64(held, float64(s.Held), attrs)
-		o.ObserveFloat64(age, oldestAge(s), attrs)
+		o.ObserveFloat64(age, polled.Age(s.Oldest), attrs)
 		o.ObserveFloat64(relays, workingRelays(s), attrs)
 		o.ObserveFloat64(stuck, stuckLanes(s), attrs)
 		o.ObserveFloat64(open, s.OpenTransaction.Age.Seconds(), attrs, transactionName(s.OpenTransaction))
 	}
-	if err != nil {
-		return err
-	}
-	_, err = t.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+	_, err := set.Register(func(ctx context.Context, o metric.Observer) {
 		t.observed.read(ctx, func(outbox identity, s ferry.Status, err error) { report(o, outbox, s, err) })
-		return nil
-	}, all...)
+	})
 	return err
-}
-
-func oldestAge(s ferry.Status) float64 {
-	if s.Oldest.IsZero() {
-		return 0
-	}
-	return max(0, time.Since(s.Oldest).Seconds())
 }
 
 func workingRelays(s ferry.Status) (n float64) {

@@ -15,9 +15,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/ferryotel/internal/polled"
 )
-
-const scope = "github.com/ferry-outbox/ferry-go/ferry/ferryotel"
 
 const (
 	outboxKey = attribute.Key("ferry.outbox")
@@ -60,15 +59,12 @@ func New(cfg Config) (*Telemetry, error) {
 	if cfg.TracerProvider == nil {
 		cfg.TracerProvider = otel.GetTracerProvider()
 	}
-	if cfg.MeterProvider == nil {
-		cfg.MeterProvider = otel.GetMeterProvider()
-	}
 	if cfg.Propagator == nil {
 		cfg.Propagator = propagation.TraceContext{}
 	}
 	t := &Telemetry{
-		tracer:     cfg.TracerProvider.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)),
-		meter:      cfg.MeterProvider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL)),
+		tracer:     cfg.TracerProvider.Tracer(polled.Scope, trace.WithSchemaURL(semconv.SchemaURL)),
+		meter:      polled.Meter(cfg.MeterProvider),
 		propagator: cfg.Propagator,
 		namesakes:  new(namesakes),
 		observed:   new(observed),
