@@ -11,8 +11,11 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/ferry-outbox/ferry-go/examples/ledger/events/ledgerpg"
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/ferry/flow"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
@@ -22,7 +25,7 @@ const partitions = 4
 func (l *ledger) create(ctx context.Context) error {
 	_, err := l.db.Exec(ctx, `CREATE SCHEMA `+pgx.Identifier{l.name}.Sanitize()+`;
 		CREATE TABLE accounts (id text PRIMARY KEY, balance bigint NOT NULL, postings bigint NOT NULL);
-		CREATE TABLE copies (id text PRIMARY KEY, summed bigint NOT NULL, folded bigint NOT NULL, postings bigint NOT NULL)`)
+		CREATE TABLE copies (id text PRIMARY KEY, summed bigint NOT NULL, postings bigint NOT NULL, astray bigint NOT NULL)`)
 	if err != nil {
 		return err
 	}
@@ -32,7 +35,7 @@ func (l *ledger) create(ctx context.Context) error {
 		}
 	}
 	return errors.Join(
-		postgres.Migrate(ctx, l.db, "ledger", postgres.Config{Lanes: partitions}),
+		ledgerpg.Migrate(ctx, l.db, postgres.Config{Lanes: partitions}),
 		postgres.MigrateInbox(ctx, l.db, "ledger", postgres.InboxConfig{}),
 	)
 }
@@ -48,7 +51,7 @@ func (l *ledger) remove(ctx context.Context) error {
 		return err
 	}
 	defer admin.Close()
-	_, err = admin.DeleteTopics(ctx, l.postings(), l.statements(), l.name+"-receipts", l.foldGroup()+"-snapshots")
+	_, err = admin.DeleteTopics(ctx, l.postings(), l.statements(), l.name+"-receipts", l.snapshots())
 	return err
 }
 
@@ -86,25 +89,42 @@ func (l *ledger) awaitRest(ctx context.Context) error {
 	return nil
 }
 
-// audit compares the teller's accounts with what the fold and the inbox made of
-// them, and returns the number of postings.
+// audit compares the teller's accounts with the fold's state, read through a view,
+// and with what the inbox made of the statements. It returns the number of postings.
 func (l *ledger) audit(ctx context.Context, out io.Writer) (total int64, err error) {
-	rows, err := l.db.Query(ctx, `SELECT id, coalesce(a.balance, 0), coalesce(c.folded, 0), coalesce(c.summed, 0),
-		coalesce(a.postings, 0), coalesce(c.postings, 0) FROM accounts a FULL JOIN copies c USING (id) ORDER BY id`)
+	view, err := flow.NewView(l.cluster, l.snapshots(), balanceCodec, flow.ViewConfig{})
 	if err != nil {
 		return 0, err
 	}
-	const line = "%-8v %10v %10v %10v %10v %10v\n"
-	fmt.Fprintf(out, line, "account", "balance", "fold", "inbox", "postings", "arrived")
+	ctx, stop := context.WithCancel(ctx)
+	var following errgroup.Group
+	following.Go(func() error { return view.Run(ctx) })
+	defer func() { stop(); err = cmp.Or(following.Wait(), err) }()
+	if err := view.CatchUp(ctx); err != nil {
+		return 0, err
+	}
+	known, err := view.Keys("")
+	if err != nil {
+		return 0, err
+	}
+
+	rows, err := l.db.Query(ctx, `SELECT id, coalesce(a.balance, 0), coalesce(c.summed, 0), coalesce(a.postings, 0), coalesce(c.postings, 0), coalesce(c.astray, 0)
+		FROM accounts a FULL JOIN copies c USING (id) FULL JOIN unnest($1::text[]) AS folded (id) USING (id) ORDER BY id`, known)
+	if err != nil {
+		return 0, err
+	}
+	const line = "%-8v %10v %10v %10v %10v %10v %13v\n"
+	fmt.Fprintf(out, line, "account", "balance", "fold", "inbox", "postings", "arrived", "out of order")
 	var id string
-	var balance, folded, summed, postings, arrived int64
+	var balance, summed, postings, arrived, astray int64
 	var wrong []string
-	_, err = pgx.ForEachRow(rows, []any{&id, &balance, &folded, &summed, &postings, &arrived}, func() error {
-		fmt.Fprintf(out, line, id, balance, folded, summed, postings, arrived)
-		if total += postings; folded != balance || summed != balance || arrived != postings {
+	_, err = pgx.ForEachRow(rows, []any{&id, &balance, &summed, &postings, &arrived, &astray}, func() error {
+		folded, _, err := view.Get(id)
+		fmt.Fprintf(out, line, id, balance, folded, summed, postings, arrived, astray)
+		if total += postings; folded != balance || summed != balance || arrived != postings || astray > 0 {
 			wrong = append(wrong, id)
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return total, err

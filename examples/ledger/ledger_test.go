@@ -31,7 +31,7 @@ func checkBalances(t *testing.T, kills int, patience time.Duration) {
 	defer cancel()
 	r, err := run(ctx, kills, t.Output())
 	testkit.Must(t, err)
-	if r.kills != int64(kills*len(instances)) || r.repeats == 0 || r.postings == 0 {
+	if r.kills != int64(kills*len(instances)) || r.resent == 0 || r.warm == 0 || r.repeats == 0 || r.postings == 0 {
 		t.Errorf("the run proves too little: %+v", r)
 	}
 }

@@ -3,9 +3,10 @@
 //
 //	teller → PostgreSQL outbox → relays → Kafka → folds → Kafka → inbox → PostgreSQL
 //
-// The file roles.go has the four programs, written as a service would write them.
-// The rest starts, kills and audits them. It needs FERRY_POSTGRES_URL and
-// FERRY_BROKERS, and removes the schema and the topics that it makes:
+// The file roles.go has the four programs, written as a service would write them,
+// and balances.go the fold, whose tests need no servers. The rest starts, kills and
+// audits them. It needs FERRY_POSTGRES_URL and FERRY_BROKERS, and removes the
+// schema, the topics and the directory that it makes:
 //
 //	go run ./examples/ledger -kills 5
 package main
@@ -19,6 +20,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -49,12 +51,14 @@ func main() {
 // A ledger is one run's schema, topics and groups, which all start with its name.
 type ledger struct {
 	name    string
+	caches  string // the directory of the folds' disk caches
 	db      *pgxpool.Pool
 	cluster kafka.Cluster
 }
 
 func (l *ledger) postings() string   { return l.name + "-postings" }
 func (l *ledger) statements() string { return l.name + "-statements" }
+func (l *ledger) snapshots() string  { return l.name + "-snapshots" }
 func (l *ledger) foldGroup() string  { return l.name + "-fold" }
 func (l *ledger) inboxGroup() string { return l.name + "-inbox" }
 
@@ -72,7 +76,7 @@ func connect(ctx context.Context, name string) (*ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &ledger{name, db, kafka.Cluster{Brokers: strings.Split(brokers, ",")}}, nil
+	return &ledger{name, filepath.Join(os.TempDir(), name), db, kafka.Cluster{Brokers: strings.Split(brokers, ",")}}, nil
 }
 
 // play runs one role until the process is killed or its parent has gone.
@@ -103,14 +107,15 @@ func run(ctx context.Context, kills int, out io.Writer) (r report, err error) {
 	if err := l.db.Ping(ctx); err != nil {
 		return r, err
 	}
-	defer func() { err = errors.Join(err, l.remove(context.WithoutCancel(ctx))) }()
+	defer func() { err = errors.Join(err, l.remove(context.WithoutCancel(ctx)), os.RemoveAll(l.caches)) }()
 	if err := l.create(ctx); err != nil {
 		return r, err
 	}
 	if r, err = l.supervise(ctx, kills); err != nil {
 		return r, err
 	}
-	fmt.Fprintf(out, "%d processes were killed, and the inbox turned away %d repeats.\n\n", r.kills, r.repeats)
+	fmt.Fprintf(out, "%d processes were killed, and the folds recovered %d times from a disk cache.\n", r.kills, r.warm)
+	fmt.Fprintf(out, "The teller sent %d transfers twice, and the inbox turned away %d repeats.\n\n", r.resent, r.repeats)
 	r.postings, err = l.audit(ctx, out)
 	return r, err
 }

@@ -2,37 +2,32 @@ package main
 
 import (
 	"context"
+	cryptorand "crypto/rand"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ferry-outbox/ferry-go/codec"
+	"github.com/ferry-outbox/ferry-go/examples/ledger/events"
+	"github.com/ferry-outbox/ferry-go/examples/ledger/events/ledgerpg"
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/flow"
+	"github.com/ferry-outbox/ferry-go/ferry/flow/diskcache"
 	"github.com/ferry-outbox/ferry-go/ferry/kafka"
 	"github.com/ferry-outbox/ferry-go/stores/postgres"
 )
 
 const accounts = 16
 
-// A Posting is one side of a transfer.
-type Posting struct {
-	Account string
-	Cents   int64
-}
-
-// A Statement is a posting with the balance that it led to.
-type Statement struct {
-	Posting
-	Balance int64
-}
-
 // The lines that a role prints for its supervisor.
 const (
 	worked   = "worked"
+	resent   = "resent"
+	warm     = "warm"
 	repeated = "repeated"
 )
 
@@ -44,42 +39,48 @@ var roles = map[string]func(l *ledger, ctx context.Context, instance string) err
 }
 
 func (l *ledger) outbox(ctx context.Context) (*postgres.Store, error) {
-	return postgres.Open(ctx, l.db, "ledger", postgres.Config{})
+	return ledgerpg.Open(ctx, l.db, postgres.Config{})
 }
 
 // teller makes transfers. Each changes two balances and enqueues two postings,
-// in one transaction.
+// in one transaction. It sends every tenth transfer's postings a second time, as
+// a producer might that is unsure of the first.
 func (l *ledger) teller(ctx context.Context, _ string) error {
 	store, err := l.outbox(ctx)
 	if err != nil {
 		return err
 	}
-	postings := ferry.New(store, codec.JSON[Posting](), ferry.Route[Posting]{
-		Topic: l.postings(),
-		Key:   func(p Posting) string { return p.Account },
-	})
-	for range time.Tick(5 * time.Millisecond) {
-		pair, cents := rand.Perm(accounts)[:2], rand.Int64N(20_001)-10_000
-		transfer := []Posting{ // in a fixed order, so that tellers cannot deadlock
-			{fmt.Sprintf("a%02d", min(pair[0], pair[1])), cents},
-			{fmt.Sprintf("a%02d", max(pair[0], pair[1])), -cents},
+	outbox := events.NewLedgerOutbox(store, events.LedgerOutboxConfig{Topic: func(string) string { return l.postings() }})
+	for n, tick := 0, time.Tick(5*time.Millisecond); ; n++ {
+		<-tick
+		id, pair, cents := cryptorand.Text(), rand.Perm(accounts), 1+rand.Int64N(10_000)
+		from, to := fmt.Sprintf("a%02d", pair[0]), fmt.Sprintf("a%02d", pair[1])
+		post := func(tx pgx.Tx) error {
+			return errors.Join(
+				outbox.Debited.EnqueueEvents(ctx, store.Tx(tx), ferry.Event[events.Debited]{ID: id + "-from", Value: events.Debited{Account: from, Cents: cents}}),
+				outbox.Credited.EnqueueEvents(ctx, store.Tx(tx), ferry.Event[events.Credited]{ID: id + "-to", Value: events.Credited{Account: to, Cents: cents}}),
+			)
 		}
 		err := pgx.BeginFunc(ctx, l.db, func(tx pgx.Tx) error {
-			for _, p := range transfer {
-				_, err := tx.Exec(ctx, `INSERT INTO accounts AS a VALUES ($1, $2, 1)
-					ON CONFLICT (id) DO UPDATE SET balance = a.balance + $2, postings = a.postings + 1`, p.Account, p.Cents)
-				if err != nil {
-					return err
-				}
+			// In a fixed order, so that tellers cannot deadlock.
+			_, err := tx.Exec(ctx, `INSERT INTO accounts AS a SELECT * FROM (VALUES ($1, -$3::bigint, 1), ($2, $3, 1)) AS v ORDER BY 1
+				ON CONFLICT (id) DO UPDATE SET balance = a.balance + excluded.balance, postings = a.postings + 1`, from, to, cents)
+			if err != nil {
+				return err
 			}
-			return postings.Enqueue(ctx, store.Tx(tx), transfer...)
+			return post(tx)
 		})
 		if err != nil {
 			return err
 		}
+		if n%10 == 0 {
+			if err := pgx.BeginFunc(ctx, l.db, post); err != nil {
+				return err
+			}
+			fmt.Println(resent)
+		}
 		fmt.Println(worked)
 	}
-	return nil
 }
 
 // relay carries the postings to Kafka, exactly once.
@@ -104,46 +105,49 @@ func (l *ledger) relay(ctx context.Context, instance string) error {
 	return relay.Run(ctx)
 }
 
-// fold keeps each account's balance, and emits a statement for each posting.
+// fold runs the balances. Its disk cache outlives it, and keeps so few keys in
+// memory that even this ledger's are dropped and loaded.
 func (l *ledger) fold(ctx context.Context, instance string) error {
-	balances, err := flow.New(l.cluster, l.foldGroup(), l.postings(), flow.Fold[int64, Posting]{
-		Events: codec.JSON[Posting](),
-		State:  codec.JSON[int64](),
-		OnEvent: func(_ context.Context, account *flow.Entry[int64], e ferry.Event[Posting]) error {
-			balance, _ := account.State()
-			balance += e.Value.Cents
-			account.Set(balance)
-			return flow.Emit(account, codec.JSON[Statement](), ferry.Event[Statement]{
-				Topic: l.statements(),
-				Value: Statement{e.Value, balance},
-			})
+	fold, cfg := balances(l.statements())
+	cfg.SnapshotTopic = l.snapshots()
+	cfg.Cache = diskcache.Cache{Dir: filepath.Join(l.caches, instance), Keys: 2, Memory: 8 << 20}
+	cfg.FlushInterval = 50 * time.Millisecond
+	cfg.GroupOptions = membership(instance)
+	cfg.Hooks = []flow.Hooks{{
+		OnFlushed: func(flow.FlushInfo) { fmt.Println(worked) },
+		OnRecovered: func(r flow.RecoveryInfo) {
+			if r.Warm {
+				fmt.Println(warm)
+			}
 		},
-	}, flow.Config{
-		FlushInterval: 50 * time.Millisecond,
-		GroupOptions:  membership(instance),
-		Hooks:         []flow.Hooks{{OnFlushed: func(flow.FlushInfo) { fmt.Println(worked) }}},
-	})
+	}}
+	member, err := flow.New(l.cluster, l.foldGroup(), l.postings(), fold, cfg)
 	if err != nil {
 		return err
 	}
-	return balances.Run(ctx)
+	return member.Run(ctx)
 }
 
-// inbox adds the statements up again in PostgreSQL. A consumer that was killed
-// gets its latest events again, and the inbox turns them away.
+// inbox adds the statements up again in PostgreSQL, several accounts of a partition
+// at once, and counts those that come out of order. A consumer that was killed gets
+// its latest events again, and the inbox turns them away.
 func (l *ledger) inbox(ctx context.Context, instance string) error {
 	inbox, err := postgres.OpenInbox(ctx, l.db, "ledger", postgres.InboxConfig{})
 	if err != nil {
 		return err
 	}
-	handler := ferry.Handle(codec.JSON[Statement](), func(ctx context.Context, e ferry.Event[Statement]) error {
-		ran, err := inbox.Once(ctx, e.ID, func(ctx context.Context, tx pgx.Tx) error {
-			_, err := tx.Exec(ctx, `INSERT INTO copies AS c VALUES ($1, $2, $3, 1)
-				ON CONFLICT (id) DO UPDATE SET summed = c.summed + $2, folded = $3, postings = c.postings + 1`,
+	handler := ferry.Handle(statementCodec, func(ctx context.Context, e ferry.Event[Statement]) error {
+		var isNew bool
+		err := pgx.BeginFunc(ctx, l.db, func(tx pgx.Tx) (err error) {
+			if isNew, err = inbox.Record(ctx, tx, e.ID); !isNew {
+				return err
+			}
+			_, err = tx.Exec(ctx, `INSERT INTO copies AS c VALUES ($1, $2, 1, ($2::bigint <> $3)::int)
+				ON CONFLICT (id) DO UPDATE SET summed = c.summed + $2, postings = c.postings + 1, astray = c.astray + (c.summed + $2 <> $3)::int`,
 				e.Value.Account, e.Value.Cents, e.Value.Balance)
 			return err
 		})
-		if ran {
+		if err == nil && isNew {
 			fmt.Println(worked)
 		} else if err == nil {
 			fmt.Println(repeated)
@@ -151,6 +155,7 @@ func (l *ledger) inbox(ctx context.Context, instance string) error {
 		return err
 	})
 	consumer, err := kafka.NewConsumer(l.cluster, l.inboxGroup(), []string{l.statements()}, handler, kafka.ConsumerConfig{
+		Concurrency:  4,
 		GroupOptions: membership(instance),
 	})
 	if err != nil {

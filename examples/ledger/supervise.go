@@ -19,11 +19,11 @@ import (
 var instances = []string{"teller-1", "relay-1", "relay-2", "fold-1", "fold-2", "inbox-1"}
 
 // A report counts what happened in a run.
-type report struct{ kills, repeats, postings int64 }
+type report struct{ kills, resent, warm, repeats, postings int64 }
 
 type supervisor struct {
 	*ledger
-	kills, repeats atomic.Int64
+	kills, resent, warm, repeats atomic.Int64
 }
 
 // supervise kills and restarts every process so many times. Then it stops the
@@ -50,7 +50,7 @@ func (l *ledger) supervise(ctx context.Context, kills int) (report, error) {
 			if killing.Done(); err != nil {
 				return err
 			}
-			return s.live(life, instance, func() {})
+			return s.live(life, instance, os.Kill, func() {})
 		})
 	}
 	group.Go(func() error {
@@ -61,19 +61,29 @@ func (l *ledger) supervise(ctx context.Context, kills int) (report, error) {
 		return l.awaitRest(ctx)
 	})
 	err := group.Wait()
-	return report{kills: s.kills.Load(), repeats: s.repeats.Load()}, err
+	return report{kills: s.kills.Load(), resent: s.resent.Load(), warm: s.warm.Load(), repeats: s.repeats.Load()}, err
 }
 
 // torment kills an instance at random moments: mostly at work, and every third
 // time while it starts or recovers.
+//
+// No process lives long enough to save its disk cache unasked. So a fold is also
+// stopped cleanly now and then, and the kills leave it a cache that is behind.
 func (s *supervisor) torment(ctx context.Context, instance string, kills int) error {
 	for i := 0; i < kills && ctx.Err() == nil; i++ {
+		if i%3 == 0 && strings.HasPrefix(instance, "fold") {
+			life, stop := context.WithCancel(ctx)
+			err := s.live(life, instance, os.Interrupt, stop)
+			if stop(); err != nil {
+				return err
+			}
+		}
 		life, kill := context.WithCancel(ctx)
 		killSoon := sync.OnceFunc(func() { time.AfterFunc(rand.N(400*time.Millisecond), kill) })
 		if i%3 == 1 {
 			killSoon()
 		}
-		err := s.live(life, instance, killSoon)
+		err := s.live(life, instance, os.Kill, killSoon)
 		if kill(); err != nil {
 			return err
 		}
@@ -82,14 +92,16 @@ func (s *supervisor) torment(ctx context.Context, instance string, kills int) er
 	return nil
 }
 
-// live runs an instance until ctx ends, and then kills it with SIGKILL.
-func (s *supervisor) live(ctx context.Context, instance string, onWork func()) error {
+// live runs an instance until ctx ends, and then sends it a signal.
+func (s *supervisor) live(ctx context.Context, instance string, end os.Signal, onWork func()) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	role, _, _ := strings.Cut(instance, "-")
 	cmd := exec.CommandContext(ctx, self)
+	cmd.Cancel = func() error { return cmd.Process.Signal(end) }
+	cmd.WaitDelay = time.Minute // after which it is killed
 	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %s %s", childVariable, s.name, role, instance))
 	var log strings.Builder
 	cmd.Stderr = &log
@@ -102,9 +114,14 @@ func (s *supervisor) live(ctx context.Context, instance string, onWork func()) e
 	}
 	if err = cmd.Start(); err == nil {
 		for lines := bufio.NewScanner(stdout); lines.Scan(); {
-			if lines.Text() == repeated {
+			switch lines.Text() {
+			case resent:
+				s.resent.Add(1)
+			case warm:
+				s.warm.Add(1)
+			case repeated:
 				s.repeats.Add(1)
-			} else {
+			default:
 				onWork()
 			}
 		}
