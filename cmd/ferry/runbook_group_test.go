@@ -295,6 +295,20 @@ func TestRedriveTellsATopicFromAnEarlierOneOfItsName(t *testing.T) {
 	g.wantValues(retry, "bad-1", "bad-2", "bad-3", "bad-5")
 }
 
+func TestRedriveGoesOnWhenTheRestOfAStoppedRunHasExpired(t *testing.T) {
+	t.Parallel()
+	g := newGroupOperator(t, testkit.Brokers(t))
+	testkit.Must(t, g.bury("bad-1").Stop())
+	g.redrive("--to", "no-such-topic").exits(1, "does not exist")
+	testkit.Must(t, g.bury("bad-2").Stop())
+	expired := kadm.Offsets{}
+	expired.AddOffset(g.dead, 0, 1, -1)
+	_, err := g.admin.DeleteRecords(t.Context(), expired)
+	testkit.Must(t, err)
+	g.redrive().exits(0, "1 record redriven").never("interrupted")
+	g.wantValues(g.topic, "bad-1", "bad-2", "bad-2")
+}
+
 func TestRedriveRefusesWhatWouldDoHarm(t *testing.T) {
 	t.Parallel()
 	g := newGroupOperator(t, testkit.Brokers(t))

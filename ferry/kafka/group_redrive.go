@@ -150,7 +150,11 @@ func (r *redrive) start(ctx context.Context) error {
 		return err
 	}
 
-	interrupted := slices.ContainsFunc(slices.Collect(maps.Values(saved.Partitions)), func(s stretch) bool { return s.Next < s.End })
+	interrupted := false
+	for partition, now := range r.progress.Partitions {
+		was := saved.Partitions[partition]
+		interrupted = interrupted || max(now.Next, was.Next) < min(now.End, was.End) // retention may have taken the rest
+	}
 	for partition, now := range r.progress.Partitions {
 		was := saved.Partitions[partition]
 		if now.Next = max(now.Next, was.Next); interrupted && now.End > was.End {

@@ -54,10 +54,7 @@ func SkipRecord(ctx context.Context, cluster Cluster, group, topic string, parti
 	}
 
 	admin := kadm.NewClient(reader.Client)
-	groups, err := admin.ListGroups(ctx) // one request for both group protocols
-	if err != nil {
-		return false, fail(op, err)
-	}
+	groups, _ := admin.ListGroups(ctx) // only for a clear refusal: the broker takes no commit for a live group
 	offsets, err := admin.FetchOffsets(ctx, group)
 	at, found := offsets.Lookup(topic, partition)
 	if err = cmp.Or(err, at.Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
