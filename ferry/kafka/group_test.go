@@ -98,6 +98,18 @@ func TestConsumerReportsABrokerWithoutTheServerSideProtocol(t *testing.T) {
 	seen.Await(t, 1) // as in the first release
 }
 
+func TestBrokerMayCreateAConsumersDeadLetterTopic(t *testing.T) {
+	t.Parallel()
+	brokers := newFake(t, kfake.AllowAutoTopicCreation()).ListenAddrs()
+	cluster := kafka.Cluster{Brokers: brokers, Options: []kgo.Opt{kgo.AllowAutoTopicCreation()}}
+	r := &consumerRig{T: t, cluster: cluster, admin: testkit.Admin(t, brokers), topic: "good", group: "g"}
+	r.write(0, "1")
+	r.start(func(context.Context, ferry.Message) error { return ferry.ErrUndecodable },
+		kafka.ConsumerConfig{OnUndecodable: kafka.PolicyDeadLetter, DeadLetterTopic: "on-demand"})
+	r.awaitCommit(0, 1)
+	wantValues(t, brokers, "on-demand", "1")
+}
+
 func TestConsumersDeadLetterIsMadeToFit(t *testing.T) {
 	t.Parallel()
 	bury := func(r *consumerRig, dead string, size int) {

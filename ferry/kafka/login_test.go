@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -55,12 +56,14 @@ func TestConsumerOutlastsRefusedLoginsOnceOneHasWorked(t *testing.T) {
 	brokers, login := testkit.Secure(t).Plaintext, new(rotation)
 	topic, s := testkit.Topic(t, brokers, 1), newSender(t, kafka.Cluster{Brokers: brokers}, kafka.Config{})
 	handler, seen := consumerValues()
-	var refusals testkit.Log[error]
+	var refusals, pings testkit.Log[error]
 	consumer, err := kafka.NewConsumer(login.cluster(t), testkit.Name(t), []string{topic}, handler, kafka.ConsumerConfig{
 		Logger: slog.New(slog.DiscardHandler), GroupOptions: []kgo.GroupOpt{kgo.HeartbeatInterval(100 * time.Millisecond)},
 		Hooks: []kafka.ConsumerHooks{{OnError: func(err error) {
 			if e, ok := errors.AsType[*kgo.ErrGroupSession](err); ok && errors.Is(e, kerr.SaslAuthenticationFailed) {
 				refusals.Add(err)
+			} else if strings.Contains(err.Error(), "connect to") {
+				pings.Add(err)
 			}
 		}}},
 	})
@@ -77,6 +80,14 @@ func TestConsumerOutlastsRefusedLoginsOnceOneHasWorked(t *testing.T) {
 	login.wrong.Store(false)
 	testkit.Must(t, send(t, s, topic, "after"))
 	testkit.Eventually(t, "it goes on", func() bool { all := seen.All(); return all[len(all)-1] == "after" })
+
+	// A topic that is made again makes it start over, with new clients.
+	login.wrong.Store(true)
+	makeAgain(t, brokers, topic, 1, nil)
+	testkit.WantError(t, pings.Await(t, 1)[0], kerr.SaslAuthenticationFailed)
+	login.wrong.Store(false)
+	testkit.Must(t, send(t, s, topic, "anew"))
+	testkit.Eventually(t, "it reads the new topic", func() bool { all := seen.All(); return all[len(all)-1] == "anew" })
 	testkit.Must(t, running.Stop())
 }
 
