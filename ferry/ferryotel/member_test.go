@@ -226,3 +226,12 @@ func TestTelemetryCompilesNoFlow(t *testing.T) {
 		}
 	}
 }
+
+func TestAskingForARetryIsToldFromFailing(t *testing.T) {
+	b := newBench(t, ferryotel.Config{})
+	later := b.Handler("g", func(context.Context, ferry.Message) error { return ferry.RetryAfter(time.Second, ferry.ErrConflict) })
+	testkit.WantError(t, later(t.Context(), ferry.Message{}), ferry.ErrConflict)
+	if _, calls := b.measure("messaging.process.duration", "error.type=retry_after"); calls != 1 {
+		t.Errorf("%d calls asked for a retry", calls)
+	}
+}

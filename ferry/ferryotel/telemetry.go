@@ -135,6 +135,9 @@ var errorKinds = []struct {
 }
 
 func errorType(err error) attribute.KeyValue {
+	if _, asked := errors.AsType[*ferry.RetryError](err); asked {
+		return semconv.ErrorTypeKey.String("retry_after")
+	}
 	for _, kind := range errorKinds {
 		if errors.Is(err, kind.err) {
 			return semconv.ErrorTypeKey.String(kind.name)
