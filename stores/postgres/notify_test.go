@@ -88,10 +88,10 @@ func TestRelayDeliversAnEventThatWokeNobody(t *testing.T) {
 	brokers := testkit.Brokers(t)
 	o := newOutbox(t)
 	o.startRelay(brokers, false, ferry.RelayConfig{})
-	testkit.Eventually(t, "the relay has found the lane empty", func() bool {
-		batch, err := o.Load(t.Context(), 0)
-		return err == nil && batch.Token != ""
-	})
+	first := newRow("announced")
+	first.Topic = testkit.Topic(t, brokers, 1)
+	testkit.Must(t, o.NoTx().Append(t.Context(), []ferry.Row{first}))
+	o.awaitEmpty() // the claim that deleted it has found the lane empty
 
 	silent := open(t, o.db, postgres.Config{Schema: o.cfg.Schema, NoNotify: true})
 	row := newRow("unannounced")

@@ -76,6 +76,14 @@ func TestLeaseIsRenewedWhileEveryClaimWaits(t *testing.T) {
 		t.Run(fmt.Sprint("pool of ", size), func(t *testing.T) {
 			t.Parallel()
 			o := create(t, connect(t, testkit.PostgresURL(t)), postgres.Config{Lanes: 256})
+			// A lane that finds an open batch claims alone, and not in the convoy.
+			for lane := range 64 {
+				row := newRow("open")
+				row.Lane, row.Topic = lane, "earlier"
+				testkit.Must(t, o.NoTx().Append(t.Context(), []ferry.Row{row}))
+				_, err := o.Claim(t.Context(), ferry.Claim{Lane: lane, Token: "open", MaxRows: 1})
+				testkit.Must(t, err)
+			}
 			gate := begin(t, o.db)
 			_, err := gate.Exec(t.Context(), "SELECT FROM "+o.table("lanes")+" FOR UPDATE")
 			testkit.Must(t, err)
