@@ -108,18 +108,20 @@ func (s *Store) wakeOnSharedChanges(ctx context.Context, wake func()) error {
 }
 
 func (s *sharedClient) listen(ctx context.Context, collections []namespace, ready func(), heard func(namespace)) error {
-	watch := s.client.Database(collections[0].DB, options.Database().SetReadConcern(readconcern.Majority())).Watch
-	if slices.ContainsFunc(collections, func(ns namespace) bool { return ns.DB != collections[0].DB }) {
-		watch = s.client.Watch
+	// Client.Watch would use the client's read concern, and a stream takes only majority.
+	database, scope := collections[0].DB, options.ChangeStream()
+	if slices.ContainsFunc(collections, func(ns namespace) bool { return ns.DB != database }) {
+		database = "admin"
+		scope.SetCustomPipeline(bson.M{"allChangesForCluster": true})
 	}
 	var wanted bson.A
 	for _, ns := range collections {
 		wanted = append(wanted, bson.M{"ns.db": ns.DB, "ns.coll": ns.Coll})
 	}
-	stream, err := watch(ctx, bson.A{
+	stream, err := s.client.Database(database, options.Database().SetReadConcern(readconcern.Majority())).Watch(ctx, bson.A{
 		bson.M{"$match": bson.M{"operationType": bson.M{"$in": bson.A{"insert", "update"}}, "$or": wanted}},
 		bson.M{"$project": bson.M{"ns": 1}},
-	})
+	}, scope)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
 	"github.com/ferry-outbox/ferry-go/stores/internal/storetest"
@@ -16,7 +17,7 @@ import (
 func TestOutboxesBeyondFourShareAChangeStream(t *testing.T) {
 	t.Parallel()
 	app, first, second := testkit.Name(t), newDatabase(t), newDatabase(t)
-	relays := connect(t, testkit.MongoURL(t), options.Client().SetAppName(app))
+	relays := connect(t, testkit.MongoURL(t), options.Client().SetAppName(app).SetReadConcern(readconcern.Local())) // which a change stream refuses
 	var watched, written []storetest.Store
 	for i, db := range []*driver.Database{first, first, first, first, first, first, second} {
 		name := fmt.Sprint("orders", i%6) // the last has a namesake
