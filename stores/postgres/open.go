@@ -36,7 +36,7 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 		return nil, err
 	}
 	share := newShare(sharePool(db))
-	d.q, d.poolResets = d.queries(sharedDB{share, d.noTx()}), &share.resets
+	d.q, d.poolResets = d.queries(sharedDB{share: share, direct: d.noTx()}), &share.resets
 	q, names := d.q, d.names
 	stored, err := d.readOutbox(ctx, q, cfg.Lanes)
 	if err != nil {
@@ -54,6 +54,7 @@ func open(ctx context.Context, db *pgxpool.Pool, name string, cfg Config) (*Stor
 	}
 
 	s := &Store{database: d, share: share, meta: ferry.Meta{Name: name, ID: stored.ID, Lanes: int(stored.Lanes)}}
+	s.reports = d.queries(sharedDB{share: share, direct: d.noTx(), reporting: true})
 	s.typed.columns = slices.DeleteFunc(columns, func(c string) bool { return strings.HasPrefix(c, "ferry_") })
 	if !cfg.NoNotify {
 		s.signal.Notify = s.notify

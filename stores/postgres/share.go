@@ -41,8 +41,8 @@ type sharedPool struct {
 	resets   schedule
 
 	// Busy outboxes have rounds of their own, so that they never wait behind
-	// hundreds of idle ones.
-	busy, idle rounds
+	// hundreds of idle ones. No poll or lease waits behind the reports.
+	busy, idle, reports rounds
 
 	// calls has room for one less than the pool. However slow the claims' commits
 	// are, that leaves a connection for the leases. Each outbox may make one call at
@@ -59,7 +59,8 @@ func sharePool(pool *pgxpool.Pool) *sharedPool {
 	return sharedPools.Get(pool, func() *sharedPool {
 		calls := max(1, pool.Stat().MaxConns()-1)
 		p := &sharedPool{calls: make(chan struct{}, calls), extraCalls: make(chan struct{}, (calls-1)*2/3)}
-		p.busy.pool, p.idle.pool, p.idle.linger = pool, pool, time.Millisecond
+		p.busy.pool, p.idle.pool, p.reports.pool = pool, pool, pool
+		p.idle.linger, p.reports.linger = time.Millisecond, time.Millisecond
 		p.listener.Connect = listener{pool, &p.resets}.listen
 		return p
 	})

@@ -24,6 +24,9 @@ var lockRetry = backoff.Policy{Min: 20 * time.Millisecond, Max: time.Second}
 type sharedDB struct {
 	*share
 	direct query.DBTX
+
+	// reporting marks the queries whose cost grows with a backlog, or with the letters.
+	reporting bool
 }
 
 func (d sharedDB) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
@@ -52,28 +55,17 @@ func (d sharedDB) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 	return d.ask(request{ctx: ctx, sql: sql}, args)
 }
 
-// ask waits for a lock between rounds, where that holds no connection.
-func (s *share) ask(q request, args []any) answer {
+// ask waits for a lock between attempts, where that holds no connection.
+func (d sharedDB) ask(q request, args []any) answer {
 	var params pgx.ExtendedQueryBuilder
 	if err := withTypes(func(m *pgtype.Map) error { return params.Build(m, nil, args) }); err != nil {
 		return answer{err: err}
 	}
 	q.params = params.ParamValues
-	if _, slow := s.slow.Load(q.sql); slow {
-		return s.askAlone(q)
-	}
 	for failures := 1; ; failures++ {
-		queue := &s.idle
-		if s.used.within(busyLasts) && !s.locked.within(lockedLasts) {
-			queue = &s.busy
-		}
-		a := queue.ask(q)
-		switch state := sqlState(a.err); {
-		case state == cancelled:
-			s.slow.Store(q.sql, true)
-			return s.askAlone(q)
-		case state == lockTimeout:
-			s.locked.mark()
+		switch a := d.attempt(q); {
+		case sqlState(a.err) == lockTimeout:
+			d.locked.mark()
 			backoff.Sleep(q.ctx, lockRetry.Delay(failures))
 		case failures > 1 && a.err != nil && q.ctx.Err() != nil:
 			return answer{err: fmt.Errorf("%w: %w", errLocked, a.err)}
@@ -83,18 +75,51 @@ func (s *share) ask(q request, args []any) answer {
 	}
 }
 
-func (s *share) askAlone(q request) answer {
-	done, err := s.awaitTurn(q.ctx)
+// attempt sends a statement in a round, or alone if it is too slow for one.
+func (d sharedDB) attempt(q request) answer {
+	if _, slow := d.slow.Load(q.sql); !slow {
+		if a, slow := d.askInRound(q); !slow {
+			return a
+		}
+	}
+	// If claims hang and have all the turns, a lease that was slow once must not
+	// wait for them. So it gets another chance in a round.
+	brief, cancel := context.WithTimeout(q.ctx, suspectAfter)
+	defer cancel()
+	done, err := d.awaitTurn(brief)
 	if err != nil {
-		return answer{err: err}
+		if a, slow := d.askInRound(q); !slow {
+			return a
+		}
+		if done, err = d.awaitTurn(q.ctx); err != nil {
+			return answer{err: err}
+		}
 	}
 	defer done()
 	start := time.Now()
 	q.answer = make(chan answer, 1)
-	if send(q.ctx, s.idle.pool, []*request{&q}, readCommitted); time.Since(start) < quickEnough {
-		s.slow.Delete(q.sql)
+	send(q.ctx, d.idle.pool, []*request{&q}, readCommitted, noLockWait)
+	a := <-q.answer
+	if a.err == nil && time.Since(start) < quickEnough {
+		d.slow.Delete(q.sql)
 	}
-	return <-q.answer
+	return a
+}
+
+func (d sharedDB) askInRound(q request) (a answer, slow bool) {
+	queue := &d.idle
+	if d.reporting {
+		queue = &d.reports
+	} else if d.used.within(busyLasts) && !d.locked.within(lockedLasts) {
+		queue = &d.busy
+	}
+	a = queue.ask(q)
+	if slow = sqlState(a.err) == cancelled; slow {
+		d.slow.Store(q.sql, true)
+	} else if a.err == nil {
+		d.slow.Delete(q.sql)
+	}
+	return a, slow
 }
 
 func withTypes(use func(*pgtype.Map) error) error {

@@ -20,8 +20,8 @@ const (
 
 	// roundLimits keep one outbox from holding up a round. Nothing that a round
 	// writes needs to wait for a standby.
-	roundLimits = `SELECT set_config('lock_timeout', '1ms', true), set_config('statement_timeout', '100ms', true),
-		set_config('synchronous_commit', 'local', true)`
+	roundLimits = noLockWait + `, set_config('statement_timeout', '100ms', true), set_config('synchronous_commit', 'local', true)`
+	noLockWait  = `SELECT set_config('lock_timeout', '1ms', true)`
 
 	// A statement that was too slow for a round rejoins them once it takes less than this.
 	quickEnough = 50 * time.Millisecond

@@ -238,6 +238,67 @@ func TestRoundKeepsEachOutboxsOutcomeApart(t *testing.T) {
 	}
 }
 
+func TestReportsOnOneOutboxHoldUpNoPollOfAnother(t *testing.T) {
+	t.Parallel()
+	for text, report := range map[string]func(context.Context, outbox) error{
+		"name: Counts": func(ctx context.Context, o outbox) error { _, err := o.Stats(ctx); return err },
+		"name: Letters": func(ctx context.Context, o outbox) error {
+			_, err := o.Letters(ctx, ferry.LetterQuery{Limit: 1})
+			return err
+		},
+	} {
+		s := newTenants(t, 2, 1)
+		s.crowd()
+		f := s.wire.freezeAt(text, 0)
+		thaw := sync.OnceFunc(func() { close(f.thaw) })
+		defer thaw()
+		slow := testkit.Go(t, func(ctx context.Context) error { return report(ctx, s.relayed[0]) })
+		testkit.Receive(t, "the report is under way", f.frozen)
+		testkit.Must(t, testkit.Go(t, func(ctx context.Context) error { _, err := s.relayed[1].Ready(ctx); return err }).Wait())
+		thaw()
+		_ = slow.Wait() // on a loaded machine its round has timed out
+	}
+}
+
+// slowOnce makes a tenant's lease too slow for a round, one time.
+func (s *tenants) slowOnce(tenant int) (renew func(context.Context) error) {
+	renew = func(ctx context.Context) error {
+		_, err := s.relayed[tenant].Lease(ctx, ferry.Lease{Relay: "r", TTL: time.Hour})
+		return err
+	}
+	s.writers[tenant].exec(`CREATE FUNCTION SCHEMA_.nap() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.15); RETURN NEW; END';
+		CREATE TRIGGER nap AFTER INSERT ON SCHEMA_.orders_leases FOR EACH ROW EXECUTE FUNCTION SCHEMA_.nap()`)
+	s.crowd()
+	testkit.Must(s.t, renew(s.t.Context()))
+	s.writers[tenant].exec("DROP FUNCTION SCHEMA_.nap CASCADE")
+	return renew
+}
+
+func TestLeaseThatWasSlowOnceDoesNotWaitForOthersClaims(t *testing.T) {
+	t.Parallel()
+	s := newTenants(t, 2, 1, poolSize(2))
+	renew, gate := s.slowOnce(1), begin(t, s.admin)
+	s.writers[0].lockLane(gate, 0)
+	testkit.Go(t, func(ctx context.Context) error { return s.relayed[0].tryClaim(ctx, ferry.Claim{}) })
+	testkit.Eventually(t, "a claim has the only turn", func() bool { return s.connections("wait_event = 'transactionid'") == 1 })
+	testkit.Must(t, testkit.Go(t, renew).Wait())
+}
+
+func TestSlowStatementWaitsForALockWithoutAConnection(t *testing.T) {
+	t.Parallel()
+	s := newTenants(t, 2, 1, poolSize(2))
+	renew, gate := s.slowOnce(1), begin(t, s.admin)
+	_, err := gate.Exec(t.Context(), "LOCK "+s.writers[1].table("leases"))
+	testkit.Must(t, err)
+	f := s.wire.freezeAt("name: SaveLease", 0)
+	close(f.thaw)
+	lease := testkit.Go(t, renew)
+	testkit.Receive(t, "the lease is sent", f.frozen)
+	testkit.Must(t, testkit.Go(t, func(ctx context.Context) error { return s.relayed[0].tryClaim(ctx, ferry.Claim{}) }).Wait())
+	testkit.Must(t, gate.Rollback(t.Context()))
+	testkit.Must(t, lease.Wait())
+}
+
 func TestEveryStatementWorksInARound(t *testing.T) {
 	t.Parallel()
 	for name, url := range map[string]func(testing.TB) string{"direct": testkit.PostgresURL, "pooler": testkit.PgBouncerURL} {

@@ -26,7 +26,8 @@ type Store struct {
 	typed  typedInserts
 	signal wake.Signal // its Notify is nil with Config.NoNotify
 
-	share *share
+	share   *share
+	reports *query.Queries // in place of q, where a backlog or many letters make a query slow
 
 	inspected lastInspection
 	polls     stalledPolls
@@ -169,7 +170,7 @@ func (s *Store) counts(ctx context.Context) ([]query.CountsRow, error) {
 	if err := cmp.Or(err, p.check(p.top())); err != nil {
 		return nil, err
 	}
-	return s.q.Counts(ctx, int32(s.meta.Lanes))
+	return s.reports.Counts(ctx, int32(s.meta.Lanes))
 }
 
 // Letters implements [ferry.Store].
@@ -180,7 +181,7 @@ func (s *Store) Letters(ctx context.Context, q ferry.LetterQuery) ([]ferry.Lette
 	if err := s.inspectIfDue(ctx); err != nil {
 		return nil, s.wrapError("list the letters of", err)
 	}
-	rows, err := s.q.Letters(ctx, query.LettersParams{Lane: int32(q.Lane), After: bigint(q.After), Page: int64(q.Limit), Brief: q.Brief})
+	rows, err := s.reports.Letters(ctx, query.LettersParams{Lane: int32(q.Lane), After: bigint(q.After), Page: int64(q.Limit), Brief: q.Brief})
 	if err != nil {
 		return nil, s.wrapError("list the letters of", err)
 	}

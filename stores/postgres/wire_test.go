@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"sync/atomic"
@@ -18,6 +19,7 @@ type wire struct {
 // A freeze sends all but the last bytes of a request, and then waits for thaw.
 type freeze struct {
 	withhold     int
+	text         []byte // that the request must have
 	frozen, thaw chan struct{}
 }
 
@@ -40,7 +42,11 @@ func (w *wire) count(fn func()) int64 {
 }
 
 func (w *wire) freezeNext(withhold int) *freeze {
-	f := &freeze{withhold, make(chan struct{}), make(chan struct{})}
+	return w.freezeAt("", withhold)
+}
+
+func (w *wire) freezeAt(text string, withhold int) *freeze {
+	f := &freeze{withhold, []byte(text), make(chan struct{}), make(chan struct{})}
 	w.next.Store(f)
 	return f
 }
@@ -53,8 +59,8 @@ type wireConn struct {
 
 func (c *wireConn) Write(b []byte) (int, error) {
 	c.wire.requests.Add(1)
-	f := c.wire.next.Swap(nil)
-	if f == nil {
+	f := c.wire.next.Load()
+	if f == nil || !bytes.Contains(b, f.text) || !c.wire.next.CompareAndSwap(f, nil) {
 		return c.Conn.Write(b)
 	}
 	c.freeze.Store(f)
