@@ -27,6 +27,7 @@ type Fleet struct {
 
 	mu      sync.Mutex
 	members map[string]*fleetMember
+	leaving []*fleetMember  // those that a Remove is waiting for
 	running context.Context // Run's, until it ends
 }
 
@@ -83,12 +84,18 @@ func (f *Fleet) Add(name string, store Store, hooks ...Hooks) error {
 // It does nothing if the fleet has no such outbox.
 func (f *Fleet) Remove(name string) {
 	f.mu.Lock()
-	m := f.members[name]
+	if m := f.members[name]; m != nil && m.stop != nil {
+		f.leaving = append(f.leaving, m)
+	}
 	delete(f.members, name)
+	leaving := slices.DeleteFunc(slices.Clone(f.leaving), func(m *fleetMember) bool { return m.name != name })
 	f.mu.Unlock()
-	if m != nil && m.stop != nil {
+	for _, m := range slices.Backward(leaving) { // the latest is the one that has yet to be told
 		m.stop()
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.leaving = slices.DeleteFunc(f.leaving, func(m *fleetMember) bool { return slices.Contains(leaving, m) })
 }
 
 // Run delivers every outbox's events until ctx ends. Then it finishes the open

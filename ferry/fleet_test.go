@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -71,6 +72,38 @@ func TestOutboxesComeAndGoWhileAFleetRuns(t *testing.T) {
 	if relays := testkit.Status(t, late).Relays; len(relays) > 0 {
 		t.Errorf("the stopped fleet left the relays %q", relays)
 	}
+}
+
+// A slowToRelease store drops a lease only once its gate is closed.
+type slowToRelease struct {
+	ferry.Store
+	gate chan struct{}
+}
+
+func (s slowToRelease) Lease(ctx context.Context, l ferry.Lease) ([]ferry.Lease, error) {
+	if l.Relay != "" && l.TTL == 0 {
+		<-s.gate
+	}
+	return s.Store.Lease(ctx, l)
+}
+
+func TestEveryRemoveWaitsUntilTheStoreIsUnused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fleet, store := newFleet(t, newKafka(), ferry.RelayConfig{}), slowToRelease{newStore(t, 1), make(chan struct{})}
+		testkit.Must(t, fleet.Add("a", store))
+		testkit.Go(t, fleet.Run)
+		testkit.Eventually(t, "the fleet is healthy", func() bool { return fleet.Health() == nil })
+		var returned atomic.Int64
+		for range 2 {
+			go func() { fleet.Remove("a"); returned.Add(1) }()
+		}
+		time.Sleep(time.Second)
+		early := returned.Load()
+		close(store.gate)
+		if time.Sleep(time.Second); early != 0 || returned.Load() != 2 {
+			t.Errorf("%d calls returned while the store was in use, and %d in all", early, returned.Load())
+		}
+	})
 }
 
 // An upgradedStore was upgraded by a later release, until it is rolled back.
