@@ -35,15 +35,22 @@ type fleetRun struct {
 	fleet    *ferry.Fleet
 
 	mu       sync.Mutex
-	members  map[string]func() // by name; each stops the outbox's metrics
+	members  map[string]openOutbox // by name
 	unopened map[string]error
 	unlisted error
+
+	drained sync.Map // by id, the names of the outboxes that a drain has taken
+}
+
+type openOutbox struct {
+	store     ferry.Store
+	unobserve func() // stops its metrics
 }
 
 func (c *relayCmd) runFleet(ctx context.Context, con *console, pub ferry.Publisher, cfg ferry.RelayConfig, mon *monitor) (err error) {
 	r := &fleetRun{
 		relayCmd: c, pub: pub, cfg: cfg, mon: mon,
-		members: map[string]func(){}, unopened: map[string]error{}, unlisted: errors.New("the outboxes are being opened"),
+		members: map[string]openOutbox{}, unopened: map[string]error{}, unlisted: errors.New("the outboxes are being opened"),
 	}
 	if r.patterns, err = storeurl.ParsePatterns(c.Outbox); err != nil {
 		return fmt.Errorf("--outbox: %w", err)
@@ -103,16 +110,15 @@ func (r *fleetRun) follow(ctx context.Context, refs []storeurl.Ref, unlisted err
 	gone := func(name string) bool { return unlisted == nil && !listed[name] }
 	r.mu.Lock()
 	maps.DeleteFunc(r.unopened, func(name string, _ error) bool { return gone(name) })
-	names := slices.Collect(maps.Keys(r.members))
+	members := maps.Clone(r.members)
 	r.mu.Unlock()
 
-	// One that was dropped and made again has another id, and must be opened again.
-	each(names, func(name string) {
-		if gone(name) || errors.Is(r.fleet.Health(name), ferry.ErrNotMigrated) {
+	each(slices.Collect(maps.Keys(members)), func(name string, _ func()) {
+		if gone(name) || r.replaced(ctx, name, members[name].store) {
 			r.remove(name)
 		}
 	})
-	each(refs, func(ref storeurl.Ref) { r.add(ctx, ref) })
+	each(refs, func(ref storeurl.Ref, _ func()) { r.add(ctx, ref) })
 
 	r.mu.Lock()
 	before := r.unlisted
@@ -123,6 +129,20 @@ func (r *fleetRun) follow(ctx context.Context, refs []storeurl.Ref, unlisted err
 	}
 }
 
+// replaced reports whether the outbox that was opened is no longer there, as when it
+// has a new id. One that is only damaged keeps its relay, and so its health and its
+// pauses between attempts.
+func (r *fleetRun) replaced(ctx context.Context, name string, store ferry.Store) bool {
+	// A relay that Kafka refuses never gets as far as the store.
+	if err := r.fleet.Health(name); !errors.Is(err, ferry.ErrNotMigrated) && !errors.Is(err, ferry.ErrFatal) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.ConnectTimeout)
+	defer cancel()
+	_, err := store.Lease(ctx, ferry.Lease{})
+	return errors.Is(err, ferry.ErrNotMigrated)
+}
+
 func isNews(err, before error) bool {
 	return err != nil && (before == nil || before.Error() != err.Error())
 }
@@ -130,7 +150,7 @@ func isNews(err, before error) bool {
 func (r *fleetRun) remove(name string) {
 	r.fleet.Remove(name)
 	r.mu.Lock()
-	unobserve := r.members[name]
+	unobserve := r.members[name].unobserve
 	delete(r.members, name)
 	r.mu.Unlock()
 	unobserve()
@@ -162,7 +182,7 @@ func (r *fleetRun) add(ctx context.Context, ref storeurl.Ref) {
 		return
 	}
 	delete(r.unopened, name)
-	r.members[name] = unobserve
+	r.members[name] = openOutbox{store, unobserve}
 }
 
 // openRef opens an outbox, and starts its metrics if there are any.
@@ -213,8 +233,8 @@ func (r *fleetRun) drain(ctx context.Context, con *console, refs []storeurl.Ref)
 		return fmt.Errorf("no outbox matches %.60q", r.Outbox)
 	}
 	var failures []error
-	each(refs, func(ref storeurl.Ref) {
-		status, err := r.drainOne(ctx, ref)
+	each(refs, func(ref storeurl.Ref, stepAside func()) {
+		status, err := r.drainOne(ctx, ref, stepAside)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if err != nil {
@@ -222,14 +242,20 @@ func (r *fleetRun) drain(ctx context.Context, con *console, refs []storeurl.Ref)
 			return
 		}
 		fmt.Fprintf(con.out, "%s: drained: %d pending, %d dead, %d held\n", escape(ref.String()), status.Pending, status.Dead, status.Held)
+		_ = con.out.Flush() // others may take long; a failure is reported at the end
 	})
 	return errors.Join(failures...)
 }
 
-func (r *fleetRun) drainOne(ctx context.Context, ref storeurl.Ref) (ferry.Status, error) {
-	store, hooks, _, err := r.openRef(ctx, ref) // its metrics end with the command
+func (r *fleetRun) drainOne(ctx context.Context, ref storeurl.Ref, stepAside func()) (ferry.Status, error) {
+	store, hooks, unobserve, err := r.openRef(ctx, ref) // its metrics end with the command
 	if err != nil {
 		return ferry.Status{}, err
+	}
+	// As in a fleet: a copy would fence its original, and overwrite its receipts.
+	if other, taken := r.drained.LoadOrStore(store.Meta().ID, ref.String()); taken {
+		unobserve()
+		return ferry.Status{}, fmt.Errorf("it has the id %s, as %q has; if it is a copy, run \"ferry migrate --new-id\" on it", store.Meta().ID, other)
 	}
 	cfg := r.cfg
 	if cfg.Hooks = hooks; ref.Place != "" {
@@ -237,7 +263,7 @@ func (r *fleetRun) drainOne(ctx context.Context, ref storeurl.Ref) (ferry.Status
 	}
 	relay, err := ferry.NewRelay(store, r.pub, cfg)
 	if err == nil {
-		err = relay.Drain(ctx)
+		err = drainOrStepAside(ctx, relay, stepAside)
 	}
 	if err != nil {
 		return ferry.Status{}, err
@@ -245,15 +271,38 @@ func (r *fleetRun) drainOne(ctx context.Context, ref storeurl.Ref) (ferry.Status
 	return readStatus(ctx, store)
 }
 
-// each calls do for all the items, maxTasks at a time.
-func each[T any](items []T, do func(T)) {
+// drainOrStepAside is [ferry.Relay.Drain], which outlasts the store's failures. It gives
+// up if a part of the outbox is missing, and lets others go ahead while it fails otherwise.
+func drainOrStepAside(ctx context.Context, relay *ferry.Relay, stepAside func()) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	go func() {
+		for backoff.Sleep(ctx, backlogInterval) {
+			if err := relay.Health(); errors.Is(err, ferry.ErrNotMigrated) {
+				giveUp(err)
+			} else if err != nil {
+				stepAside()
+			}
+		}
+	}()
+	err := relay.Drain(ctx)
+	if cause := context.Cause(ctx); err != nil && errors.Is(cause, ferry.ErrNotMigrated) {
+		return cause
+	}
+	return err
+}
+
+// each calls do for all the items, maxTasks at a time. One that has called stepAside
+// no longer counts.
+func each[T any](items []T, do func(item T, stepAside func())) {
 	var tasks sync.WaitGroup
 	places := make(chan struct{}, maxTasks)
 	for _, item := range items {
 		places <- struct{}{}
 		tasks.Go(func() {
-			defer func() { <-places }()
-			do(item)
+			leave := sync.OnceFunc(func() { <-places })
+			defer leave()
+			do(item, leave)
 		})
 	}
 	tasks.Wait()

@@ -152,6 +152,83 @@ func TestListIsDrainedAroundAnOutboxThatIsMissing(t *testing.T) {
 	})
 }
 
+func postgresTenants(t *testing.T, names ...string) tenants {
+	t.Parallel()
+	s := tenants{tenancies["postgres"], t, testkit.PostgresURL(t), testkit.Name(t) + "_", testkit.Topic(t, testkit.Brokers(t), 1)}
+	for _, name := range names {
+		s.create(name, 1)
+	}
+	return s
+}
+
+// exec runs SQL in which @ stands for the start of the tenants' schemas.
+func (s tenants) exec(sql string) {
+	conn, err := pgx.Connect(s.t.Context(), s.server)
+	testkit.Must(s.t, err)
+	defer conn.Close(s.t.Context())
+	_, err = conn.Exec(s.t.Context(), strings.ReplaceAll(sql, "@", s.prefix))
+	testkit.Must(s.t, err)
+}
+
+func TestDrainRefusesACopyThatKeptItsID(t *testing.T) {
+	s := postgresTenants(t, "a", "b")
+	s.exec("UPDATE @b.orders_meta SET id = (SELECT id FROM @a.orders_meta)")
+	if out := s.relay("@*/orders", "--until-empty").exits(1, "has the id", "--new-id").out.String(); strings.Count(out, "drained") != 1 {
+		t.Errorf("the output is %q", out)
+	}
+}
+
+func TestDrainGivesUpOnAnOutboxThatLacksATable(t *testing.T) {
+	s := postgresTenants(t, "a", "b")
+	s.exec("DROP TABLE @a.orders_events CASCADE")
+	s.relay("@*/orders", "--until-empty").exits(1, "b/orders: drained: 0 pending", `a/orders": `, "not migrated")
+}
+
+func TestFailingOutboxesKeepNoOtherFromBeingDrained(t *testing.T) {
+	s := postgresTenants(t, "z")
+	var mend string
+	for i := range maxTasks {
+		s.create(fmt.Sprint(i), 1)
+		s.exec(fmt.Sprintf("ALTER TABLE @%d.orders_lanes ADD CONSTRAINT no CHECK (false) NOT VALID", i))
+		mend += fmt.Sprintf("BEGIN; ALTER TABLE @%d.orders_lanes DROP CONSTRAINT no; COMMIT;", i)
+	}
+	relay := s.relay("@*/orders", "--until-empty").start()
+	testkit.Eventually(t, "the last is drained while the others fail", func() bool {
+		return strings.Contains(relay.String(), "z/orders: drained") && strings.Contains(relay.String(), "check constraint")
+	})
+	s.exec(mend)
+	relay.exits(0)
+	consume(t, testkit.Brokers(t), s.topic, maxTasks+1)
+}
+
+func TestDamagedOutboxIsNotOpenedAgainAndAgain(t *testing.T) {
+	s := postgresTenants(t, "a")
+	s.exec("ALTER TABLE @a.orders_events RENAME TO mislaid")
+	relay := s.relay("@*/orders", "--rescan", "50ms").start()
+	testkit.Eventually(t, "it fails", func() bool { return strings.Contains(relay.String(), "not migrated") })
+	for i, tenant := range []string{"b", "c"} { // each takes a rescan
+		s.create(tenant, 1)
+		consume(t, testkit.Brokers(t), s.topic, i+1)
+	}
+	s.exec("ALTER TABLE @a.mislaid RENAME TO orders_events")
+	consume(t, testkit.Brokers(t), s.topic, 3)
+	relay.interrupt()
+	relay.exits(0).never("outbox removed")
+}
+
+func TestOutboxThatKafkaRefusedIsOpenedAgainOnceItIsReplaced(t *testing.T) {
+	s := postgresTenants(t)
+	s.create("a", 2)
+	narrow := testkit.Topic(t, testkit.Brokers(t), 1, "cleanup.policy=compact")
+	relay := s.relay("@a/orders", "--rescan", "50ms", "--transactional", "--receipts-topic", narrow).start()
+	testkit.Eventually(t, "it is refused", func() bool { return strings.Contains(relay.String(), "it has 1 partitions") })
+	s.drop(t, s.server, s.prefix+"a")
+	s.create("a", 1)
+	consume(t, testkit.Brokers(t), s.topic, 1)
+	relay.interrupt()
+	relay.exits(0)
+}
+
 func TestBadListsAreRefusedBeforeConnecting(t *testing.T) {
 	nowhere := closedPort(t)
 	for outbox, want := range map[string]string{"a,": "outbox name", "/a": "before the slash", "t*/Orders": "outbox name", "t/": "outbox name"} {
