@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -32,6 +34,30 @@ func TestOutboxesWithDifferentLanesShareAReceiptsTopic(t *testing.T) {
 		if token, err := producer.Receipt(t.Context(), producer.Writer()); token != fmt.Sprint("token ", i) {
 			t.Errorf("outbox %d has the receipt %q: %v", i, token, err)
 		}
+	}
+}
+
+func TestSharedReceiptIsReadOnceADeadTransactionHasTimedOut(t *testing.T) {
+	t.Parallel()
+	brokers, deadID := testkit.Brokers(t), testkit.Name(t)
+	topic, receipts := testkit.Topic(t, brokers, 1), testkit.Topic(t, brokers, 1, "cleanup.policy=compact")
+	p, outbox := newPublisher(t, kafka.Cluster{Brokers: brokers}, kafka.Config{Transactional: true, ReceiptsTopic: receipts}), newOutbox(t, brokers, 1)
+	testkit.Must(t, p.Prepare(t.Context(), outbox))
+	producer := open(t, p, outbox, 0)
+
+	dead, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.TransactionalID(deadID), kgo.TransactionTimeout(3*time.Second))
+	testkit.Must(t, err)
+	defer dead.Close()
+	testkit.Must(t, dead.BeginTransaction())
+	testkit.Must(t, dead.ProduceSync(t.Context(), &kgo.Record{Topic: receipts, Key: []byte(deadID), Value: []byte("\x01dead")}).FirstErr())
+
+	testkit.Must(t, producer.Send(t.Context(), messages(topic, "x"), "landed"))
+	if token, err := producer.Receipt(t.Context(), producer.Writer()); token != "landed" {
+		t.Errorf("the receipt behind the open transaction is %q: %v", token, err)
+	}
+	described, err := testkit.Admin(t, brokers).DescribeTransactions(t.Context(), deadID)
+	if state := described[deadID].State; !strings.HasSuffix(state, "Abort") {
+		t.Errorf("the receipt was read while the other transaction was %q: %v", state, err)
 	}
 }
 
