@@ -87,8 +87,11 @@ func TestStateIsExactUnderKills(t *testing.T) {
 		return fmt.Sprint(names)
 	}
 
-	warm := 0
-	for kill := range kills {
+	// A kill may come before any table is whole, so they go on until a restart has been warm.
+	for kill, warm := 0, false; kill < kills || !warm; kill++ {
+		if kill == 5*kills {
+			t.Fatal("no restart used the cache")
+		}
 		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
 		child.Env, child.Stderr = append(os.Environ(), childVar+"="+topic+" "+group+" "+dir), t.Output()
 		_, err := child.StdinPipe()
@@ -98,18 +101,21 @@ func TestStateIsExactUnderKills(t *testing.T) {
 		send(100)
 		testkit.Must(t, child.Start())
 
-		// Input stays ahead of the child. Every other kill comes as the store writes a table.
+		// Input stays ahead of the child. Every other kill comes as the store writes its second table.
 		lines, said := bufio.NewScanner(out), ""
-		for flushes, before := 0, tables(); flushes < 3 || (kill%2 == 0 && tables() == before); {
+		for flushes, changes, last := 0, 0, tables(); flushes < 3 || (kill%2 == 0 && changes < 2); {
 			if !lines.Scan() {
 				t.Fatalf("the child ended by itself with %v:\n%s", child.Wait(), said)
 			}
 			switch said += lines.Text() + "\n"; lines.Text() {
 			case "warm: true":
-				warm++
+				warm = true
 			case "flushed":
 				flushes++
 				send(40)
+				if now := tables(); now != last {
+					changes, last = changes+1, now
+				}
 			}
 		}
 		testkit.Must(t, child.Process.Kill())
@@ -127,7 +133,4 @@ func TestStateIsExactUnderKills(t *testing.T) {
 		}})
 	})
 	testkit.Must(t, last.Wait())
-	if warm == 0 {
-		t.Fatal("no restart used the cache")
-	}
 }
