@@ -95,11 +95,20 @@ var questions = []struct {
 		alone("the process's CPU", fleetGroup, idleCPU, "fleet"),
 		alone("the database's CPU", fleetGroup, idleDatabaseCPU, "fleet"),
 	}},
-	{"How fast are generated code and folds?", []pageRow{
+	{"How fast are consumers and folds?", []pageRow{
+		alone("a 5 ms handler, 1,000 keys on one partition, 64 at once", handlersGroup, handleRate, "64 keys at once", "one at a time"),
+		alone("folding and emitting", foldGroup, foldRate, "flow", "bare franz-go transactional loop"),
+		alone("the same, with a disk cache", foldGroup, foldRate, "flow with a disk cache"),
+		alone("recovering a partition of 1,000,000 keys in memory", libraryGroup, timePerKey, "1,000,000 keys", "100,000 keys"),
+		alone("that partition's live heap", libraryGroup, heapPerKey, "1,000,000 keys", "100,000 keys"),
+		alone("folding 10,000,000 new keys, with a disk cache", foldGroup, foldRate, "10,000,000 keys"),
+		alone("its peak memory", foldGroup, peakMemory, "10,000,000 keys"),
+		alone("its restart on a warm cache", foldGroup, warmRestart, "10,000,000 keys"),
+		alone("its restart on an empty cache", foldGroup, coldRestart, "10,000,000 keys"),
+	}},
+	{"How fast is generated code?", []pageRow{
 		alone("encoding an event", libraryGroup, callTime, "generated encoder", "json.Marshal"),
 		alone("decoding an event", libraryGroup, callTime, "generated decoder", "json.Unmarshal"),
-		alone("recovering a partition of 1,000,000 keys", libraryGroup, timePerKey, "1,000,000 keys", "100,000 keys"),
-		alone("that partition's live heap", libraryGroup, heapPerKey, "1,000,000 keys", "100,000 keys"),
 	}},
 }
 
