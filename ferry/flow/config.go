@@ -50,8 +50,7 @@ type Config struct {
 	DeadLetterTopic string
 
 	// AllowGaps carries on, with a warning, when Kafka has deleted input that
-	// was never folded, or when an input has been deleted and created again.
-	// Otherwise either stops the flow.
+	// was never folded. Otherwise that stops the flow.
 	AllowGaps bool
 
 	// Retry paces a partition after an outage or a fence.
@@ -97,6 +96,12 @@ type Config struct {
 	// Cache, if set, keeps the state on a local disk, and only the keys in use
 	// in memory. See [github.com/ferry-outbox/ferry-go/ferry/flow/diskcache].
 	Cache Cache
+
+	// AllowRemadeInputs carries on, with a warning, when an input has been
+	// deleted and created again: the new topic is folded from its start into the
+	// old state. Events that both topics had are folded twice. Otherwise such a
+	// topic stops the flow.
+	AllowRemadeInputs bool
 }
 
 func (c Config) reader() kafkax.Reader {

@@ -135,19 +135,21 @@ func TestStartingPositionIsStoredBeforeTheFirstFlush(t *testing.T) {
 	r.refused(mended, ferry.ErrInvalid, "offsets 0 to 1 were deleted")
 }
 
-func TestRemadeInputStopsTheFlowUnlessGapsAreAllowed(t *testing.T) {
+func TestRemadeInputStopsTheFlowUnlessThatIsAllowed(t *testing.T) {
 	r := setUp(t, 1)
 	stall := r.gate()
 	r.write(0, "1", "2")
-	a := r.start(concat(stallAt("2", stall)), Config{FlushCount: 1, DropRepeats: 10})
+	a := r.start(concat(stallAt("2", stall)), Config{FlushCount: 1, DropRepeats: 10, AllowGaps: true})
 	stall.arrivals.Await(r, 1)
 	r.remake(r.input, nil)
 	r.write(0, "a", "b", "c")
 	stall.open()
-	r.refused(a, ferry.ErrInvalid, "created again; set AllowGaps")
+	testkit.Eventually(r, "the flow stops or goes on", func() bool { return len(a.folded.All()) > 2 || slices.ContainsFunc(a.errors.All(), isFinal) })
+	r.equal("folded, though only gaps are allowed", a.folded.All(), []string{"1", "2"})
+	r.refused(a, ferry.ErrInvalid, "created again; set AllowRemadeInputs")
 
 	// The first record has the key and the place of one that was folded, and is no repeat.
-	r.start(concat(), Config{FlushCount: 1, DropRepeats: 10, AllowGaps: true})
+	r.start(concat(), Config{FlushCount: 1, DropRepeats: 10, AllowRemadeInputs: true})
 	r.awaitCommit(0, 3)
 	r.expectSaved(0, 3, "k=1abc")
 }

@@ -55,11 +55,11 @@ func (t *tenure[S]) resume(ctx context.Context, saved *checkpoint, committed []i
 		switch {
 		case saved == nil || !known:
 			p.Offset, anyNew = start, true
-		case remade(p.TopicID, id) && t.cfg.AllowGaps:
+		case remade(p.TopicID, id) && t.cfg.AllowRemadeInputs:
 			t.log.Warn("an input was deleted and created again; the flow goes on at the new topic's start", "partition", t.worker.Partition, "topic", topic)
 			p.Offset, p.Remade, anyNew = start, true, true
 		case remade(p.TopicID, id):
-			return final(unfit("topic %q has since been deleted and created again; set AllowGaps to fold the new topic into them", topic))
+			return final(unfit("topic %q has since been deleted and created again; set AllowRemadeInputs to fold the new topic into them", topic))
 		default:
 			if err := t.checkPosition(p, committed[i], start, end); err != nil {
 				return final(err)
