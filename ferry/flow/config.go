@@ -45,8 +45,8 @@ type Config struct {
 	NoFlushOnRevoke bool
 
 	// DeadLetterTopic, if set, gets each record that has no key, that cannot
-	// be decoded, or for which the fold returns [ferry.ErrUndecodable], in the
-	// transaction that passes it. Otherwise such a record stops the flow.
+	// be decoded, or for which [Fold].Handler returns [ferry.ErrUndecodable], in
+	// the transaction that passes it. Otherwise such a record stops the flow.
 	DeadLetterTopic string
 
 	// AllowGaps carries on, with a warning, when Kafka has deleted input that

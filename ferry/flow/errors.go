@@ -2,6 +2,7 @@ package flow
 
 import (
 	"errors"
+	"time"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -20,9 +21,23 @@ func isFinal(err error) bool {
 	return ok
 }
 
-// final makes err end Run, unless it only says that a codec or the cache is unavailable.
+// asksForRetry reports whether err says that the same call may work later.
+func asksForRetry(err error) bool {
+	_, asked := errors.AsType[*ferry.RetryError](err)
+	return asked || errors.Is(err, codec.ErrUnavailable)
+}
+
+// delay is the wait after a failure: what the fold asked for, or else the backoff.
+func (f *Flow) delay(err error, failures int) time.Duration {
+	if asked, ok := errors.AsType[*ferry.RetryError](err); ok && asked.Delay > 0 {
+		return asked.Delay
+	}
+	return f.retry.Delay(failures)
+}
+
+// final makes err end Run, unless it asks for a retry or says that the cache has failed.
 func final(err error) error {
-	if err == nil || errors.Is(err, codec.ErrUnavailable) || errors.Is(err, kv.ErrFailed) {
+	if err == nil || asksForRetry(err) || errors.Is(err, kv.ErrFailed) {
 		return err
 	}
 	return finalError{err}

@@ -35,7 +35,8 @@ type Flow struct {
 	store        kv.Store                   // the cache, while Run runs
 	client       atomic.Pointer[kgo.Client] // the member's, once it has one
 
-	// needsUndo is set once the fold has found a record undecodable after it used its entry.
+	// needsUndo is set once the fold has used its entry, and then found the
+	// record undecodable or asked to get it again.
 	needsUndo atomic.Bool
 
 	// runTenure is the only part that knows the fold's types.

@@ -18,9 +18,10 @@ import (
 // not flushed is done again, so only what goes through the [Entry] happens
 // exactly once.
 //
-// An error stops the flow, with two exceptions. After [codec.ErrUnavailable] the
-// call is undone and tried again. After [ferry.ErrUndecodable] for a record, the
-// call is undone and the record goes to [Config].DeadLetterTopic, if that is set.
+// An error stops the flow, with two exceptions. After [codec.ErrUnavailable] or
+// [ferry.RetryAfter] the call is undone and tried again, and its partition waits.
+// After [ferry.ErrUndecodable] from Handler, the call is undone and the record
+// goes to [Config].DeadLetterTopic, if that is set.
 type Fold[S, E any] struct {
 	// Events decodes the input for OnEvent.
 	Events codec.Codec[E]
@@ -36,10 +37,11 @@ type Fold[S, E any] struct {
 	// timers needs it.
 	OnTimer func(ctx context.Context, entry *Entry[S], timer Timer) error
 
-	// Handler takes the place of Events and OnEvent for input of several types.
-	// It returns a handler, such as one that ferrygen wrote, which gets every
-	// record. It is called when a partition recovers; while the handler runs,
-	// entry is that of the record's key. E is not used: write [ferry.Message].
+	// Handler takes the place of Events and OnEvent for input of several types,
+	// or for a fold that decides which records are undecodable. It returns a
+	// handler, such as one that ferrygen wrote, which gets every record. It is
+	// called when a partition recovers; while the handler runs, entry is that of
+	// the record's key. E is not used: write [ferry.Message].
 	Handler func(entry *Entry[S]) ferry.Handler
 }
 

@@ -27,8 +27,8 @@ type folder[S any] struct {
 	seen *window
 	ids  *stableIDs
 
-	// undoable copies a key before each record, so that a fold which finds the
-	// record undecodable half way leaves no trace.
+	// undoable copies a key before each record, so that a call which is rejected
+	// or deferred half way leaves no trace.
 	undoable bool
 
 	// torn means that a fold or a flush stopped half way, so the table stands
@@ -48,7 +48,13 @@ func newFolder[S, E any](fold Fold[S, E], cfg Config) *folder[S] {
 	if fold.Handler != nil {
 		f.handle = fold.Handler(&f.entry)
 	} else {
-		f.handle = ferry.Handle(fold.Events, func(ctx context.Context, e ferry.Event[E]) error { return fold.OnEvent(ctx, &f.entry, e) })
+		f.handle = ferry.Handle(fold.Events, func(ctx context.Context, e ferry.Event[E]) error {
+			err := fold.OnEvent(ctx, &f.entry, e)
+			if isUndecodable(err) {
+				f.entry.err = errors.Join(f.entry.err, errNotSetAside)
+			}
+			return err
+		})
 	}
 	return f
 }
@@ -60,21 +66,28 @@ type record struct {
 	offset    int64
 }
 
-// An outcome is what became of a record. All but the first two have an error.
+// An outcome is what became of a record. All but the first two have an error,
+// and have changed nothing unless the folder is torn.
 type outcome int
 
 const (
 	folded   outcome = iota
 	repeated         // its id was folded before
-	rejected         // it is undecodable, and has changed nothing
-	deferred         // something is unavailable, and the record has changed nothing
+	rejected         // it is undecodable
+	deferred         // it is to be tried again
 	failed
 )
 
-var errNoKey = fmt.Errorf("%w record: it has no key", ferry.ErrUndecodable)
+var (
+	errNoKey = fmt.Errorf("%w record: it has no key", ferry.ErrUndecodable)
+
+	// OnEvent gets a record that was decoded, so what it cannot decode may be
+	// something else, and setting the record aside would skip a sound event.
+	errNotSetAside = errors.New("OnEvent cannot send a record to the dead-letter topic; a fold's Handler can")
+)
 
 func isUndecodable(err error) bool {
-	return errors.Is(err, ferry.ErrUndecodable) && !errors.Is(err, codec.ErrUnavailable)
+	return errors.Is(err, ferry.ErrUndecodable) && !asksForRetry(err)
 }
 
 func (f *folder[S]) foldRecord(ctx context.Context, r record) (outcome, error) {
@@ -100,24 +113,28 @@ func (f *folder[S]) foldRecord(ctx context.Context, r record) (outcome, error) {
 	}
 	f.entry.ids.beginRecord(r)
 	err := f.call(Call{Topic: r.Topic, Offset: r.offset, ID: r.ID, Key: key}, func() error { return f.handle(ctx, r.Message) })
+	result := failed
 	switch {
 	case err == nil:
 		f.seen.add(id)
 		return folded, nil
 	case f.entry.err != nil: // a misuse or a timeout, whatever the fold returned
-	case errors.Is(err, codec.ErrUnavailable) && !f.entry.touched:
-		return deferred, err
-	case isUndecodable(err) && !f.entry.touched:
-		return rejected, err
-	case isUndecodable(err) && undo != nil:
-		failure := undo()
-		if failure == nil {
-			return rejected, err
-		}
-		err = fmt.Errorf("put back the state of key %.60q: %w", key, failure)
+	case asksForRetry(err):
+		result = deferred
+	case isUndecodable(err):
+		result = rejected
 	}
-	f.torn = true
-	return failed, err
+	if result == failed || (f.entry.touched && undo == nil) {
+		f.torn = true
+		return result, err
+	}
+	if f.entry.touched {
+		if err := undo(); err != nil {
+			f.torn = true
+			return failed, fmt.Errorf("put back the state of key %.60q: %w", key, err)
+		}
+	}
+	return result, err
 }
 
 // fireTimer runs the first timer if it is due, and reports whether there was one.

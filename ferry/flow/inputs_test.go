@@ -110,22 +110,42 @@ func TestGeneratedHandlersFoldSeveralTypesOfSeveralTopics(t *testing.T) {
 	r.equal("dead letters", r.values(dead), []string{"untyped", "{"})
 }
 
-func TestRecordThatTheFoldFindsUndecodableLeavesNoTrace(t *testing.T) {
+// asHandler moves a fold's Events and OnEvent into its Handler.
+func asHandler(fold textFold) textFold {
+	return textFold{State: fold.State, OnTimer: fold.OnTimer, Handler: func(entry *textEntry) ferry.Handler {
+		return ferry.Handle(fold.Events, func(ctx context.Context, e ferry.Event[string]) error { return fold.OnEvent(ctx, entry, e) })
+	}}
+}
+
+func TestOnEventCannotSetARecordAside(t *testing.T) {
+	r := setUp(t, 1)
+	dead := testkit.Topic(t, r.brokers, 1)
+	fold := concat()
+	fold.OnEvent = func(context.Context, *textEntry, ferry.Event[string]) error { return ferry.ErrUndecodable }
+	r.write(0, "1")
+	a := r.start(fold, Config{FlushCount: 1, DeadLetterTopic: dead})
+	testkit.Eventually(r, "the flow flushes or stops", func() bool { return len(a.flushes.All())+len(a.errors.All()) > 0 })
+	r.equal("dead letters", len(r.values(dead)), 0)
+	r.refused(a, ferry.ErrUndecodable, "Handler can")
+}
+
+func TestRecordThatAHandlerFindsUndecodableLeavesNoTrace(t *testing.T) {
 	r := setUp(t, 1)
 	out, dead := testkit.Topic(t, r.brokers, 1), testkit.Topic(t, r.brokers, 1)
+	var calls testkit.Log[string]
 	fold := concat(emitTo(out), func(_ context.Context, _ *textEntry, event string) error {
-		if event == "bad" { // after it has set the state and emitted
+		if calls.Add(event); event == "bad" { // after it has set the state and emitted
 			return fmt.Errorf("by hand: %w", ferry.ErrUndecodable)
 		}
 		return nil
 	})
 	r.write(0, "1", "bad", "new=bad", "2")
-	a := r.start(fold, Config{FlushCount: 4, DeadLetterTopic: dead})
+	a := r.start(asHandler(fold), Config{FlushCount: 4, DeadLetterTopic: dead})
 	testkit.Eventually(r, "the flow flushes or stops", func() bool {
 		return len(a.flushes.All()) > 0 || isFinal(errors.Join(a.errors.All()...))
 	})
 	r.expectSaved(0, 4, "k=12")
 	r.equal("emitted", r.values(out), []string{"1", "12"})
 	r.equal("dead letters", r.values(dead), []string{"bad", "bad"})
-	r.equal("folded, going back only once", a.folded.All(), []string{"1", "bad", "1", "bad", "bad", "2"})
+	r.equal("folded, going back only once", calls.All(), []string{"1", "bad", "1", "bad", "bad", "2"})
 }

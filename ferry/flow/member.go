@@ -85,7 +85,7 @@ func (w *worker) Run() error {
 		if w.progressed {
 			failures, w.progressed = 1, false
 		}
-		backoff.Sleep(ctx, f.retry.Delay(failures))
+		backoff.Sleep(ctx, f.delay(err, failures))
 	}
 	return nil
 }

@@ -181,7 +181,7 @@ func (t *tenure[S]) poll(ctx context.Context) ([]*kgo.Record, error) {
 	return fetches.Records(), nil
 }
 
-// take folds a record or sets it aside. It waits for as long as a codec is unavailable.
+// take folds a record or sets it aside. It waits for as long as it is asked to try again.
 func (t *tenure[S]) take(ctx context.Context, input int, r *kgo.Record) error {
 	if r.Attrs.IsControl() {
 		return nil
@@ -190,6 +190,7 @@ func (t *tenure[S]) take(ctx context.Context, input int, r *kgo.Record) error {
 	t.place[0] = ferry.Place{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, TopicID: t.readers[input].TopicID}
 	for failures := 1; ; failures++ {
 		result, err := t.foldRecord(ctx, record{t.readers[input].Message(r), r.Partition, r.Offset})
+		_, delayed := errors.AsType[*ferry.RetryError](err)
 		switch {
 		case result == folded:
 			t.unsaved.events++
@@ -197,7 +198,15 @@ func (t *tenure[S]) take(ctx context.Context, input int, r *kgo.Record) error {
 		case result == repeated:
 			t.unsaved.repeats++
 			return nil
-		case result == rejected && t.cfg.DeadLetterTopic != "":
+		case result == failed || (result == rejected && t.cfg.DeadLetterTopic == ""):
+			return foldError(err)
+		case t.torn && result == deferred && !delayed: // an outage is too rare to pay for undoing ever after
+			return err
+		case t.torn:
+			// Most folds never come here, so none pays for undoing until one has.
+			t.needsUndo.Store(true)
+			return fmt.Errorf("the fold had used its entry, so the partition goes back to its last flush: %w", err)
+		case result == rejected:
 			t.log.Warn("flow sends a record to its dead-letter topic", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "error", err)
 			letter, err := t.writer.deadLetter(ctx, r, err)
 			if err != nil {
@@ -207,19 +216,14 @@ func (t *tenure[S]) take(ctx context.Context, input int, r *kgo.Record) error {
 			t.table.emitted = append(t.table.emitted, letter)
 			t.unsaved.dead++
 			return nil
-		case t.torn && isUndecodable(err) && t.cfg.DeadLetterTopic != "" && !t.undoable:
-			// Most folds never come here, so none pays for undoing until one has.
-			t.needsUndo.Store(true)
-			return fmt.Errorf("the fold had used its entry, so the partition goes back to its last flush before it sets the record aside: %w", err)
-		case result != deferred:
-			return foldError(err)
 		}
 		err = fmt.Errorf("topic %q: offset %d: %w", r.Topic, r.Offset, err)
 		t.report(r.Partition, err)
-		if err := t.flushIfDue(); err != nil {
+		wait := t.delay(err, failures)
+		if err := t.flushIfDueIn(wait); err != nil {
 			return err
 		}
-		if t.meter.setFailure(r.Partition, err); !backoff.Sleep(ctx, t.retry.Delay(failures)) {
+		if t.meter.setFailure(r.Partition, err); !backoff.Sleep(ctx, wait) {
 			return ctx.Err()
 		}
 	}
@@ -263,14 +267,17 @@ func (t *tenure[S]) fireTimers(ctx context.Context) error {
 
 func (t *tenure[S]) changed() bool { return t.unsaved != tally{} || !slices.Equal(t.next, t.savedAt) }
 
-func (t *tenure[S]) flushIfDue() error {
+func (t *tenure[S]) flushIfDue() error { return t.flushIfDueIn(0) }
+
+// flushIfDueIn flushes now if a flush would come due during a wait.
+func (t *tenure[S]) flushIfDueIn(wait time.Duration) error {
 	if !t.changed() {
 		return nil
 	}
 	if t.flushBy.IsZero() {
 		t.flushBy = time.Now().Add(t.cfg.FlushInterval)
 	}
-	if t.unsaved.events+t.unsaved.timers+t.unsaved.dead < t.cfg.FlushCount && time.Until(t.flushBy) > 0 {
+	if t.unsaved.events+t.unsaved.timers+t.unsaved.dead < t.cfg.FlushCount && time.Until(t.flushBy) > wait {
 		return nil
 	}
 	return t.flush()

@@ -42,6 +42,7 @@ func TestDriverAgreesWithAFlow(t *testing.T) {
 		}
 		return nil
 	})
+	fold = asHandler(fold)
 	cfg := Config{FlushInterval: 10 * time.Millisecond, DropRepeats: 20, StableIDs: "s", DeadLetterTopic: out}
 	random := rand.New(rand.NewPCG(1, 0))
 	var input []ferry.Message
