@@ -39,7 +39,7 @@ type folder[S any] struct {
 func newFolder[S, E any](fold Fold[S, E], cfg Config) *folder[S] {
 	f := &folder[S]{
 		table: newTable[S](), state: fold.State, onTimer: fold.OnTimer,
-		seen: newWindow(cfg.DropRepeats), ids: newStableIDs(cfg.StableIDs),
+		seen: newWindow(cfg.DropRepeats), ids: newStableIDs(cfg),
 	}
 	f.entry = Entry[S]{table: f.table, rules: entryRules{cfg.SnapshotTopic, fold.OnTimer != nil}}
 	if cfg.StableIDs != "" {

@@ -5,7 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/ferry/internal/event"
 )
 
@@ -16,25 +18,35 @@ import (
 //
 // The methods that a fold reaches do nothing on a nil pointer.
 type stableIDs struct {
-	series string
-	cause  digest
-	counts map[digest]int // of the call's events, by topic, type and key
+	series  string
+	byPlace bool // records are named by ferry.IDFromPlace
+	cause   digest
+	counts  map[digest]int // of the call's events, by topic, type and key
 
 	timers map[string]map[string]digest // their causes, by key and name
 	dirty  map[string]struct{}
 }
 
-func newStableIDs(series string) *stableIDs {
-	return &stableIDs{series: series, counts: map[digest]int{}, timers: map[string]map[string]digest{}, dirty: map[string]struct{}{}}
+func newStableIDs(cfg Config) *stableIDs {
+	return &stableIDs{
+		series: cfg.StableIDs, byPlace: cfg.IDHeader == ferry.IDFromPlace,
+		counts: map[digest]int{}, timers: map[string]map[string]digest{}, dirty: map[string]struct{}{},
+	}
 }
 
 // beginRecord uses the record's place, because ids may repeat, and its id and
 // time, because a topic that is made again uses the same places.
 func (s *stableIDs) beginRecord(r record) {
-	if s != nil {
-		s.begin(digestOf("record", r.Topic, strconv.Itoa(int(r.partition)), strconv.FormatInt(r.offset, 10),
-			r.ID, strconv.FormatInt(r.Time.UnixMilli(), 10)))
+	if s == nil {
+		return
 	}
+	partition, offset, id := strconv.Itoa(int(r.partition)), strconv.FormatInt(r.offset, 10), r.ID
+	// Only a flow that has read an earlier topic of this name adds the topic's
+	// id to the place of a record that has no id. Another group would not.
+	if place, _, ok := strings.Cut(id, "@"); ok && !s.byPlace && place == r.Topic+"/"+partition+"/"+offset {
+		id = place
+	}
+	s.begin(digestOf("record", r.Topic, partition, offset, id, strconv.FormatInt(r.Time.UnixMilli(), 10)))
 }
 
 func (s *stableIDs) beginTimer(key string, timer Timer) {

@@ -211,3 +211,20 @@ func TestRecoversFormat2(t *testing.T) {
 	emitted := d.Emitted()
 	r.equal("emitted by the timer, and not for the repeat", fmt.Sprintf("%d %s %s", len(emitted), emitted[0].Value, emitted[0].ID), "1 1 f5986c2f-8c55-86be-ac0b-0f1b972ed336")
 }
+
+func TestStableIDsDoNotDependOnWhetherTheFlowReadAnEarlierTopic(t *testing.T) {
+	r := setUp(t, 1)
+	out := testkit.Topic(t, r.brokers, 1)
+	r.foldAndStop()
+	r.remake(r.input, nil)
+	r.write(0, "it has no id")
+	cfg := Config{FlushCount: 1, StableIDs: "s", AllowRemadeInputs: true}
+	a := r.start(concat(emitTo(out)), cfg)
+	a.flushes.Await(r, 1)
+	r.must(a.stop())
+
+	r.group, cfg.SnapshotTopic = testkit.Name(t), testkit.Topic(t, r.brokers, 1, "cleanup.policy=compact")
+	r.start(concat(emitTo(out)), cfg).flushes.Await(r, 1)
+	ids := r.ids(out)
+	r.equal("the rebuilt flow's id", ids[1:], ids[:1])
+}
