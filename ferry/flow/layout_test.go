@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 	"github.com/ferry-outbox/ferry-go/internal/testkit"
@@ -190,4 +192,54 @@ func TestRemadeOutputGetsLaterEventsOnce(t *testing.T) {
 	r.write(0, "2")
 	r.awaitCommit(0, 2)
 	r.equal("emitted", r.values(out), []string{"12"})
+}
+
+func TestEvictedMemberCannotStoreAStartingPosition(t *testing.T) {
+	t.Parallel()
+	for name, serverSide := range map[string]bool{"classic": false, "KIP-848": true} {
+		t.Run(name, func(t *testing.T) {
+			r := groupRig{setUp(t, 1), serverSide}
+			w, proxy := r.stalledWriter()
+			r.write(0, "1")
+			// Under another transactional id, the successor leaves the producer unfenced.
+			b := r.start(concat(), Config{GroupOptions: r.succeeding(), FlushCount: 1, TransactionalID: r.group + "-next"})
+			r.awaitCommit(0, 1)
+			r.must(b.stop())
+
+			start, sent := newCheckpoint(r.group, r.input, w.input, 0), requests(proxy, kmsg.Produce)
+			start.Start = true
+			err := w.storeStart(t.Context(), start)
+			r.equal("it was written", sent() > 0, true)
+
+			r.write(0, "2")
+			r.start(concat(), Config{GroupOptions: r.succeeding(), FlushCount: 2, FlushInterval: 10 * time.Millisecond})
+			r.awaitCommit(0, 2)
+			r.expectSaved(0, 2, "k=12")
+			testkit.WantError(t, err, ferry.ErrFenced)
+		})
+	}
+}
+
+func TestStrangerLeavesNoStartingPositionInAnotherFlowsSnapshots(t *testing.T) {
+	r := setUp(t, 2)
+	// The first release writes no checkpoint to a partition that has had no input.
+	r.snapshots = testkit.Topic(t, r.brokers, 2, "cleanup.policy=compact")
+	r.plant(checkpointKey, checkpoint{Group: "another", Topic: r.input, Partitions: 2}.encode())
+	a := r.node(concat(), Config{SnapshotTopic: r.snapshots})
+	run := a.runTenure
+	a.runTenure = func(ctx context.Context, w *worker) error {
+		if w.Partition == 0 { // it would stop the flow, but may be slow
+			<-ctx.Done()
+			return nil
+		}
+		return run(ctx, w)
+	}
+	a.start()
+	testkit.Eventually(r, "partition 1 is refused or recovered", func() bool {
+		return len(a.recoveries.All()) > 0 || slices.ContainsFunc(a.errors.All(), isFinal)
+	})
+	for _, record := range testkit.ReadCommitted(t, r.brokers, r.snapshots, 1) {
+		r.equal("a record in partition 1", string(record.Key), barrierKey)
+	}
+	r.refused(a, ferry.ErrInvalid, `belong to group "another"`)
 }

@@ -78,7 +78,7 @@ func (t *tenure[S]) resume(ctx context.Context, saved *checkpoint, committed []i
 	var err error
 	if t.saved.Start {
 		if err = t.checkLayout(ctx); err == nil {
-			err = t.writer.transact(ctx, []*kgo.Record{t.writer.snapshotRecord(checkpointKey, t.saved.encode())}, nil)
+			err = t.writer.storeStart(ctx, t.saved)
 		}
 	} else {
 		err = t.writer.flush(ctx, nil, t.saved)
@@ -135,6 +135,8 @@ func (t *tenure[S]) checkFirstPartition(ctx context.Context) error {
 		switch now := t.saved.Partitions; {
 		case err != nil:
 			return fmt.Errorf("partition 0 of topic %q: %w", t.cfg.SnapshotTopic, err)
+		case found != nil && found.Group != t.group: // a starting position of this flow would stop that one
+			return final(found.fits(t.saved))
 		case found != nil && found.Partitions != now:
 			return final(errKeysMoved(found.Topic, found.Partitions, now))
 		case found != nil:

@@ -99,6 +99,13 @@ func (w *writer) flush(ctx context.Context, records []*kgo.Record, c checkpoint)
 	return w.transact(ctx, append(records, w.checkpoint), func(ctx context.Context) error { return w.sendOffset(ctx, c) })
 }
 
+// storeStart commits a checkpoint that says where the input begins. No offset
+// goes with it to bring the group's fence, so the group is asked once the record
+// is in the log: any successor's records then come after it.
+func (w *writer) storeStart(ctx context.Context, c checkpoint) error {
+	return w.transact(ctx, []*kgo.Record{w.snapshotRecord(checkpointKey, c.encode())}, w.confirmOwner)
+}
+
 func (w *writer) transact(ctx context.Context, records []*kgo.Record, beforeCommit func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.FlushTimeout)
 	defer cancel()
