@@ -7,8 +7,14 @@ INSERT INTO outbox_inbox (id) VALUES ($1) ON CONFLICT (id) DO NOTHING
 RETURNING (current_setting('synchronous_standby_names') <> '')::boolean AS standby;
 
 -- name: RecordID :execrows
--- This and LockRecord return only a count, which is all that a postgres.Execer can read.
+-- This, FindRecord and LockRecord return only a count, which is all that a postgres.Execer can read.
 INSERT INTO outbox_inbox (id) VALUES ($1) ON CONFLICT (id) DO NOTHING;
+
+-- name: FindRecord :execrows
+SELECT FROM outbox_inbox WHERE id = $1;
+
+-- name: RenewRecord :exec
+INSERT INTO outbox_inbox (id) VALUES ($1) ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at;
 
 -- name: Cutoff :one
 SELECT (clock_timestamp() - sqlc.arg(micros)::bigint * interval '1 microsecond')::timestamptz;

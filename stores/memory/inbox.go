@@ -40,7 +40,8 @@ func NewInbox(store *Store) *Inbox { return &Inbox{store: store, ids: map[string
 // it, it waits for the outcome. fn may enqueue with tx, and must not end it.
 // An error from fn rolls back the id and the events, and is returned as it is.
 //
-// An id has 1 to 1,024 bytes of UTF-8 without NUL.
+// An id has 1 to 1,024 bytes of UTF-8 without NUL. Pass the handler's context, whose
+// [ferry.Place] tells a record with no id of its own from one of a deleted topic.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, tx *Tx) error) (ran bool, err error) {
 	tx := in.store.Begin()
 	defer tx.Rollback()
@@ -64,8 +65,43 @@ func (in *Inbox) Record(ctx context.Context, tx *Tx, id string) (isNew bool, err
 	if tx == nil || tx.store != in.store {
 		return false, errForeignTx
 	}
+	isNew, _, err = storekit.Record(ctx, entries{in, tx}, id)
+	return isNew, err
+}
+
+// entries are the [storekit.Entries] of a transaction.
+type entries struct {
+	*Inbox
+	tx *Tx
+}
+
+func (e entries) Has(_ context.Context, entry string) (bool, error) {
+	e.store.mu.Lock()
+	defer e.store.mu.Unlock()
+	r := e.ids[entry]
+	return r != nil && (r.tx == nil || r.tx == e.tx), nil
+}
+
+// Renew is not undone by a rollback, which only keeps the entry for longer.
+func (e entries) Renew(ctx context.Context, entry string) error {
+	if added, err := e.Add(ctx, entry); added || err != nil {
+		return err
+	}
+	e.store.mu.Lock()
+	r := e.ids[entry]
+	if r != nil {
+		r.at = time.Now()
+	}
+	e.store.mu.Unlock()
+	if r == nil { // purged since
+		return e.Renew(ctx, entry)
+	}
+	return nil
+}
+
+func (e entries) Add(ctx context.Context, entry string) (bool, error) {
 	for ctx.Err() == nil {
-		isNew, rivalEnded, err := in.try(tx, id)
+		isNew, rivalEnded, err := e.try(e.tx, entry)
 		if rivalEnded == nil {
 			return isNew, err
 		}
@@ -77,7 +113,7 @@ func (in *Inbox) Record(ctx context.Context, tx *Tx, id string) (isNew bool, err
 	return false, ctx.Err()
 }
 
-// try is Record, but returns a channel where that would wait.
+// try is Add, but returns a channel where that would wait.
 func (in *Inbox) try(tx *Tx, id string) (isNew bool, rivalEnded <-chan struct{}, err error) {
 	in.store.mu.Lock()
 	defer in.store.mu.Unlock()

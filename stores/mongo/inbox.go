@@ -92,7 +92,8 @@ func OpenInbox(ctx context.Context, db *driver.Database, name string, cfg InboxC
 // As under WithTransaction, fn runs again after a transient error. Any other
 // error from fn rolls everything back and is returned as it is.
 //
-// An id has 1 to 1,024 bytes of UTF-8 without NUL.
+// An id has 1 to 1,024 bytes of UTF-8 without NUL. Pass the handler's context, whose
+// [ferry.Place] tells a record with no id of its own from one of a deleted topic.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, session *driver.Session) error) (ran bool, err error) {
 	if err := storekit.CheckInboxID(id); err != nil {
 		return false, wrapError("record in inbox", in.name, err)
@@ -137,17 +138,41 @@ func (in *Inbox) Record(ctx context.Context, session *driver.Session, id string)
 	return isNew, wrapError("record in inbox", in.name, err)
 }
 
-// record stores id and reports whether it is new. It upserts, because inserting a
-// known id would abort the transaction, and the transaction must commit to show
-// that the earlier record is durable.
+// record stores id and reports whether it is new.
 func (in *Inbox) record(ctx context.Context, id string) (bool, error) {
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
 	ctx, cancel := withGracePeriod(ctx)
 	defer cancel()
-	stamp := bson.A{bson.M{"$set": bson.M{"at": bson.M{"$ifNull": bson.A{"$at", "$$NOW"}}}}}
-	result, err := in.ids.UpdateByID(ctx, id, stamp, options.UpdateOne().SetUpsert(true))
+	isNew, _, err := storekit.Record(ctx, entries{in.ids}, id)
+	return isNew, err
+}
+
+// entries are the [storekit.Entries] of the context's transaction.
+type entries struct{ ids *driver.Collection }
+
+// Add upserts, because inserting a known entry would abort the transaction, and the
+// transaction must commit to show that the earlier record is durable.
+func (e entries) Add(ctx context.Context, entry string) (bool, error) {
+	return e.upsert(ctx, entry, bson.M{"at": bson.M{"$ifNull": bson.A{"$at", "$$NOW"}}})
+}
+
+func (e entries) Has(ctx context.Context, entry string) (bool, error) {
+	err := e.ids.FindOne(ctx, bson.M{"_id": entry}).Err()
+	if errors.Is(err, driver.ErrNoDocuments) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (e entries) Renew(ctx context.Context, entry string) error {
+	_, err := e.upsert(ctx, entry, bson.M{"at": "$$NOW"})
+	return err
+}
+
+func (e entries) upsert(ctx context.Context, entry string, set bson.M) (inserted bool, err error) {
+	result, err := e.ids.UpdateByID(ctx, entry, bson.A{bson.M{"$set": set}}, options.UpdateOne().SetUpsert(true))
 	return err == nil && result.UpsertedCount > 0, err
 }
 

@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -96,7 +95,8 @@ func (d *database) readInbox(ctx context.Context, q *query.Queries) (format, err
 // and on any synchronous standby, so the consumer may move on. To wait for less,
 // fn can SET LOCAL synchronous_commit.
 //
-// An id has 1 to 1,024 bytes of UTF-8 without NUL.
+// An id has 1 to 1,024 bytes of UTF-8 without NUL. Pass the handler's context, whose
+// [ferry.Place] tells a record with no id of its own from one of a deleted topic.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, tx pgx.Tx) error) (ran bool, err error) {
 	if err := storekit.CheckInboxID(id); err != nil {
 		return false, in.wrapError("record in", err)
@@ -130,12 +130,14 @@ func (in *Inbox) begin(ctx context.Context, conn *pgxpool.Conn, id string) (tx p
 		if tx, err = conn.BeginTx(ctx, durableTx(in.isolation)); err != nil {
 			return nil, false, err
 		}
-		if standby, err = in.queries(in.inTx(tx)).Record(ctx, id); err == nil {
-			return tx, standby, nil
+		entries := ownEntries{entries: entries{in.queries(in.inTx(tx))}}
+		isNew, proof, err := storekit.Record(ctx, &entries, id)
+		if isNew {
+			return tx, entries.standby, nil
 		}
 		known := true
-		if errors.Is(err, pgx.ErrNoRows) {
-			known, err = in.confirm(ctx, tx, id)
+		if err == nil {
+			known, err = in.confirm(ctx, tx, proof)
 		}
 		_ = tx.Rollback(ctx) // if that fails, pgx closes the connection
 

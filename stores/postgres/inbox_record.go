@@ -51,11 +51,12 @@ func (in *Inbox) record(ctx context.Context, tx query.DBTX, id string) (isNew bo
 	}
 	q := in.queries(tx)
 	for range 2 { // Purge may delete the record between the two statements
-		if inserted, err := q.RecordID(ctx, id); err != nil || inserted > 0 {
-			return err == nil, err
+		isNew, proof, err := storekit.Record(ctx, entries{q}, id)
+		if isNew || err != nil {
+			return isNew, err
 		}
 		// The lock shows that the id is there, and is a write for the commit to wait for.
-		if locked, err := q.LockRecord(ctx, id); err != nil || locked > 0 {
+		if locked, err := q.LockRecord(ctx, proof); err != nil || locked > 0 {
 			return false, err
 		}
 	}

@@ -92,7 +92,8 @@ func OpenInbox(ctx context.Context, db driver.UniversalClient, name string, cfg 
 // Redis does not roll back: if one of fn's commands fails during EXEC, the rest
 // take effect, and Once returns true with that error.
 //
-// An id has 1 to 1,024 bytes of UTF-8 without NUL.
+// An id has 1 to 1,024 bytes of UTF-8 without NUL. Pass the handler's context, whose
+// [ferry.Place] tells a record with no id of its own from one of a deleted topic.
 func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Context, tx *driver.Tx, pipe driver.Pipeliner) error) (ran bool, err error) {
 	if err := storekit.CheckInboxID(id); err != nil {
 		return false, wrapError("record in inbox", in.name, err)
@@ -119,13 +120,14 @@ func (in *Inbox) Once(ctx context.Context, id string, fn func(ctx context.Contex
 func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, driver.Pipeliner) bool) (ran bool, err error) {
 	err = in.db.Watch(ctx, func(tx *driver.Tx) error {
 		pipe := tx.TxPipeline()
-		record, err := in.queue(ctx, tx, pipe, id)
-		if record == nil {
+		entries := entries{in: in, tx: tx, pipe: pipe, watched: id}
+		if isNew, _, err := storekit.Record(ctx, &entries, id); !isNew {
 			return err
 		}
 		if !fill(tx, pipe) {
 			return nil
 		}
+		record := entries.added
 		if pipe.Len() == 0 || record.Val() != 0 {
 			return fmt.Errorf("%w handler: it executed or discarded the pipeline", ferry.ErrInvalid)
 		}
@@ -134,27 +136,6 @@ func (in *Inbox) attempt(ctx context.Context, id string, fill func(*driver.Tx, d
 		return firstFailure(cmds, err)
 	}, in.guardKey(id))
 	return ran, err
-}
-
-// queue adds the commands that record id to pipe, and returns the first. It returns
-// nil if id is not new. tx must be watching the id's guard.
-//
-// Watching the set of ids would make every delivery conflict with every other. So
-// deliveries of one id watch a guard key for that id. The first to commit sets and
-// deletes the key, which aborts the others and leaves nothing behind.
-func (in *Inbox) queue(ctx context.Context, tx *driver.Tx, pipe driver.Pipeliner, id string) (*driver.IntCmd, error) {
-	r, err := runScript(ctx, tx, lookupScript, []string{in.idsKey()}, id)
-	if err != nil {
-		return nil, err
-	}
-	now, recorded := r.number(), r.number() == 1
-	if recorded || r.err != nil {
-		return nil, r.err
-	}
-	record := pipe.ZAdd(ctx, in.idsKey(), driver.Z{Score: float64(now), Member: id})
-	pipe.Set(ctx, in.guardKey(id), "", 0)
-	pipe.Del(ctx, in.guardKey(id))
-	return record, nil
 }
 
 // explainSlotError adds the likely cause to Redis Cluster's MOVED and CROSSSLOT

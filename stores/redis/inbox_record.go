@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	driver "github.com/redis/go-redis/v9"
 
@@ -34,15 +33,8 @@ func (in *Inbox) record(ctx context.Context, tx *driver.Tx, pipe driver.Pipeline
 	if tx == nil || !isWatched(tx, pipe) {
 		return false, fmt.Errorf("%w pipeline: it is not a transaction of Watch; inside Watch, use tx.TxPipeline or tx.TxPipelined", ferry.ErrInvalid)
 	}
-	guard := in.guardKey(id)
-	if slices.ContainsFunc(pipe.Cmds(), func(cmd driver.Cmder) bool { args := cmd.Args(); return len(args) == 2 && args[1] == guard }) {
-		return false, nil // queued by an earlier call, which the server has yet to hear of
-	}
-	if err := tx.Watch(ctx, guard).Err(); err != nil {
-		return false, err
-	}
-	record, err := in.queue(ctx, tx, pipe, id)
-	return record != nil, err
+	isNew, _, err = storekit.Record(ctx, &entries{in: in, tx: tx, pipe: pipe}, id)
+	return isNew, err
 }
 
 // isWatched is isTransaction for the one kind that runs on a connection with watches.

@@ -21,6 +21,18 @@ func (q *Queries) Cutoff(ctx context.Context, micros int64) (time.Time, error) {
 	return column_1, err
 }
 
+const findRecord = `-- name: FindRecord :execrows
+SELECT FROM outbox_inbox WHERE id = $1
+`
+
+func (q *Queries) FindRecord(ctx context.Context, id string) (int64, error) {
+	result, err := q.db.Exec(ctx, findRecord, id)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const inboxVersion = `-- name: InboxVersion :one
 SELECT version, coalesce((to_jsonb(f)->>'revision')::int, 0)::int AS revision FROM outbox_inbox_format f
 `
@@ -90,7 +102,7 @@ const recordID = `-- name: RecordID :execrows
 INSERT INTO outbox_inbox (id) VALUES ($1) ON CONFLICT (id) DO NOTHING
 `
 
-// This and LockRecord return only a count, which is all that a postgres.Execer can read.
+// This, FindRecord and LockRecord return only a count, which is all that a postgres.Execer can read.
 func (q *Queries) RecordID(ctx context.Context, id string) (int64, error) {
 	result, err := q.db.Exec(ctx, recordID, id)
 	if err != nil {
@@ -114,4 +126,13 @@ func (q *Queries) Recorded(ctx context.Context, id string) (RecordedRow, error) 
 	var i RecordedRow
 	err := row.Scan(&i.Known, &i.Standby)
 	return i, err
+}
+
+const renewRecord = `-- name: RenewRecord :exec
+INSERT INTO outbox_inbox (id) VALUES ($1) ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at
+`
+
+func (q *Queries) RenewRecord(ctx context.Context, id string) error {
+	_, err := q.db.Exec(ctx, renewRecord, id)
+	return err
 }
