@@ -58,8 +58,9 @@ func HandleBatch[T any](c codec.Codec[T], fn func(context.Context, []Event[T]) e
 }
 
 // RetryAfter returns the error with which a handler asks to get its message, or
-// its whole batch, again after a delay. The attempt does not count towards a
-// policy. The cause may be nil.
+// its whole batch, again after a delay. Keys that are handled side by side come
+// back in smaller batches. The attempt does not count towards a policy. The cause
+// may be nil.
 func RetryAfter(delay time.Duration, cause error) error { return &RetryError{delay, cause} }
 
 // A RetryError is what [RetryAfter] returns.

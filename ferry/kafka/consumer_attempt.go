@@ -20,11 +20,11 @@ import (
 )
 
 // A jobResult says what becomes of a job's records. Unless they are finished or
-// split, they go again after the delay.
+// split, they go again after the delay; in smaller batches, if shrink is set.
 type jobResult struct {
-	finished, split bool
-	delay           time.Duration
-	stop            error
+	finished, split, shrink bool
+	delay                   time.Duration
+	stop                    error
 }
 
 // attempt calls the handler once, and applies the policy if it fails.
@@ -62,7 +62,7 @@ func (p *consumerPartition) attempt(j job, reader kafkax.Reader) jobResult {
 	case PolicyStop:
 		result.stop = fmt.Errorf("kafka: group %q stopped at topic %q, partition %d, offset %d: %w", p.group, p.Topic, p.Partition, info.Offset, err)
 	case PolicyDeadLetter:
-		result.finished = p.deadLetter(j, info)
+		result.finished = p.deadLetter(j, reader, info)
 	}
 	return result
 }
@@ -85,9 +85,12 @@ func (c *Consumer) judge(j job, err error) (Policy, jobResult) {
 	t := j[0]
 	result := jobResult{delay: backoff.Policy(c.cfg.Retry).Delay(t.attempts)}
 	switch asked, ok := errors.AsType[*ferry.RetryError](err); {
-	case ok && asked.Delay > 0:
-		result.delay = asked.Delay
-	case ok || errors.Is(err, codec.ErrUnavailable):
+	case ok:
+		if asked.Delay > 0 {
+			result.delay = asked.Delay
+		}
+		result.shrink = t.line != j[len(j)-1].line // or one key could hold the others for ever
+	case errors.Is(err, codec.ErrUnavailable):
 	case len(j) > 1:
 		result.split = true
 	case errors.Is(err, ferry.ErrUndecodable):
@@ -118,10 +121,14 @@ func (p *consumerPartition) noteFailure(j job, err error) {
 
 // deadLetter tries until Kafka has a copy of the job's one record, or the
 // partition is given up.
-func (p *consumerPartition) deadLetter(j job, info FailureInfo) bool {
-	r := *j[0].record // the copy keeps the id that the handler saw
-	r.Headers = append(slices.Clip(r.Headers), kgo.RecordHeader{Key: ferry.HeaderID, Value: []byte(info.ID)})
+func (p *consumerPartition) deadLetter(j job, reader kafkax.Reader, info FailureInfo) bool {
+	// A redrive shows the copy to every group, so it has the id that those
+	// without an IDHeader saw. The one that this group chose is beside the cause.
+	r := *j[0].record
+	reader.IDHeader = ""
+	r.Headers = append(slices.Clip(r.Headers), kgo.RecordHeader{Key: ferry.HeaderID, Value: []byte(reader.Message(&r).ID)})
 	letter := member.DeadLetter(p.cfg.DeadLetterTopic, p.group, &r, info.Err)
+	member.NoteHandledID(letter, info.ID)
 	for failures := 1; ; failures++ {
 		err := p.dead.sendLetter(p.Owned, letter)
 		if err == nil {

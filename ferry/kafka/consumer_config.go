@@ -96,7 +96,8 @@ const (
 	PolicyRetry Policy = "retry"
 
 	// PolicyStop ends Run with the error. The record is not committed, so its
-	// partition's next owner gets it again.
+	// partition's next owner gets it again. With Concurrency, the partition's
+	// earlier records first have StopTimeout to finish.
 	PolicyStop Policy = "stop"
 
 	// PolicyDeadLetter copies the record to the dead-letter topic, and goes on

@@ -10,7 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/codec"
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -84,8 +87,71 @@ func TestAHandlerGetsTheChosenHeadersAndItsPlace(t *testing.T) {
 	r.topic = dead
 	var ids testkit.Log[string]
 	r.group = testkit.Name(t)
-	r.start(func(_ context.Context, m ferry.Message) error { ids.Add(m.ID); return nil }, kafka.ConsumerConfig{})
+	r.start(func(_ context.Context, m ferry.Message) error { ids.Add(m.ID); return nil }, kafka.ConsumerConfig{IDHeader: "ferry-dead-id"})
 	consumerExpect(t, ids.Await(t, 2), "x", "y")
+}
+
+func TestARedriveKeepsTheIDsThatOtherGroupsSaw(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	dead := testkit.Topic(t, r.cluster.Brokers, 1)
+	t.Cleanup(func() { _, _ = r.admin.DeleteTopic(context.Background(), dead+"-redriven") })
+	theirs := kgo.RecordHeader{Key: "ce_id", Value: []byte("theirs")}
+	testkit.Must(t, r.client().ProduceSync(t.Context(),
+		&kgo.Record{Topic: r.topic, Value: []byte("a"), Headers: []kgo.RecordHeader{theirs, {Key: ferry.HeaderID, Value: []byte("ours")}}},
+		&kgo.Record{Topic: r.topic, Value: []byte("b"), Headers: []kgo.RecordHeader{theirs}},
+	).FirstErr())
+	stop, _ := r.start(func(context.Context, ferry.Message) error { return ferry.ErrUndecodable },
+		kafka.ConsumerConfig{IDHeader: "ce_id", OnUndecodable: kafka.PolicyDeadLetter, DeadLetterTopic: dead})
+	r.awaitCommit(0, 2)
+	testkit.Must(t, stop())
+	_, err := kafka.RedriveTopic(t.Context(), r.cluster, r.group, dead, kafka.RedriveConfig{})
+	testkit.Must(t, err)
+
+	r.group = testkit.Name(t)
+	handler, effects, repeats := consumerInbox()
+	r.start(handler, kafka.ConsumerConfig{})
+	r.awaitCommit(0, 5) // with the transaction's marker
+	consumerExpect(t, effects.All(), "a", "b")
+	consumerExpect(t, repeats.All(), "a", "b")
+}
+
+func TestAKeyThatAsksForDelaysLetsGoOfItsBatch(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	r.writeKeyed("b", "locked", "c", "d", "e")
+	var sizes testkit.Log[int]
+	var handled testkit.Log[string]
+	consumer, err := kafka.NewBatchConsumer(r.cluster, r.group, []string{r.topic}, func(_ context.Context, batch []ferry.Message) error {
+		if sizes.Add(len(batch)); slices.ContainsFunc(batch, func(m ferry.Message) bool { return string(m.Value) == "locked" }) {
+			return ferry.RetryAfter(time.Millisecond, nil)
+		}
+		for _, m := range batch {
+			handled.Add(string(m.Value))
+		}
+		return nil
+	}, consumerHurried(kafka.ConsumerConfig{Concurrency: 2}))
+	testkit.Must(t, err)
+	testkit.Go(t, consumer.Run)
+	consumerExpect(t, slices.Sorted(slices.Values(handled.Await(t, 4))), "b", "c", "d", "e")
+	consumerExpect(t, sizes.All()[:1], 5)
+	r.awaitCommit(0, 1)
+}
+
+func TestLagAndHealthShowAPartitionThatCannotBeFetched(t *testing.T) {
+	t.Parallel()
+	fake := newFake(t)
+	brokers := fake.ListenAddrs()
+	r := &consumerRig{T: t, cluster: kafka.Cluster{Brokers: brokers}, admin: testkit.Admin(t, brokers), topic: testkit.Topic(t, brokers, 1), group: "g"}
+	r.write(0, "a", "b", "c")
+	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.KafkaStorageError, Count: -1})
+	handler, seen := consumerValues()
+	consumer, _ := r.run(handler, kafka.ConsumerConfig{})
+	consumerAwait(t, consumer, "the lag is true", func(s kafka.PartitionStats) bool { return s.Lag == 3 })
+
+	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Err: kerr.KafkaStorageError, Count: -1})
+	testkit.Eventually(t, "Health reports the partition", func() bool { return consumer.Health() != nil })
+	consumerExpect(t, seen.All())
 }
 
 func TestHealthNamesTheRecordThatHangsOrFails(t *testing.T) {

@@ -245,3 +245,34 @@ func TestAStopLeavesEveryUnfinishedKeyUncommitted(t *testing.T) {
 		t.Errorf("committed offset %d, want that of the record that hung", offset)
 	}
 }
+
+func TestAStopFinishesEarlierRecordsSoThatItsOwnCanBeSkipped(t *testing.T) {
+	t.Parallel()
+	r := newConsumerRig(t, 1)
+	r.writeKeyed("a1", "a2", "a3", "undecodable", "a4")
+	record, seen := consumerValues()
+	failed := make(chan struct{})
+	_, wait := r.start(func(ctx context.Context, m ferry.Message) error {
+		if string(m.Value) == "undecodable" {
+			return ferry.ErrUndecodable
+		}
+		<-failed
+		if string(m.Value) == "a2" && len(seen.All()) == 1 {
+			seen.Add("a delay")
+			return ferry.RetryAfter(100*time.Millisecond, nil)
+		}
+		return record(ctx, m)
+	}, kafka.ConsumerConfig{
+		Concurrency: 4, StopTimeout: time.Hour,
+		Hooks: []kafka.ConsumerHooks{{OnFailed: func(f kafka.FailureInfo) {
+			if f.Offset == 3 {
+				close(failed)
+			}
+		}}},
+	})
+	testkit.WantError(t, wait(), ferry.ErrUndecodable, "offset 3")
+	consumerExpect(t, seen.All(), "a1", "a delay", "a2", "a3")
+	if skipped, err := kafka.SkipRecord(t.Context(), r.cluster, r.group, r.topic, 0, 3); !skipped {
+		t.Errorf("the record that Run named cannot be skipped: %v", err)
+	}
+}

@@ -19,8 +19,7 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
-// watchEvery is how often a member looks at its topics, and at the ends of the
-// partitions that it is not fetching.
+// watchEvery is how often a member looks at its topics, and at the ends of its partitions.
 const watchEvery = 2 * time.Second
 
 // errRejoin ends a member whose client knows a topic that has been replaced.
@@ -115,27 +114,18 @@ func (c *Consumer) trouble(topic string, err error) error {
 }
 
 // watch notices a topic that was replaced, and keeps the lag true while
-// fetching is paused.
+// fetching is paused or fails, which the client may retry without a word.
 func (m *consumerMember) watch(ctx context.Context, client *kgo.Client) {
 	limited, cancel := context.WithTimeout(ctx, member.Patience)
 	defer cancel()
 	err := m.checkIdentities(limited, client)
-	if err == nil {
-		var paused []*consumerPartition
-		for _, p := range m.meter.held() {
-			if p.mu.Lock(); p.paused {
-				paused = append(paused, p)
-			}
-			p.mu.Unlock()
-		}
-		var ends map[*consumerPartition]int64
-		ends, err = m.listOffsets(limited, client, paused, logEnd)
-		for p, end := range ends {
-			p.mu.Lock()
-			p.end = end
-			p.mu.Unlock()
-		}
+	ends, listErr := m.listOffsets(limited, client, m.meter.held(), logEnd)
+	for p, end := range ends {
+		p.mu.Lock()
+		p.end = end
+		p.mu.Unlock()
 	}
+	err = cmp.Or(err, listErr)
 	if ctx.Err() == nil && m.meter.setTrouble(readingTopics, err) {
 		m.warn(err)
 	}

@@ -168,7 +168,7 @@ func (p *consumerPartition) dispatch() {
 
 // halted and next need the lock.
 func (p *consumerPartition) halted() bool {
-	return p.failure != nil || p.Working.Err() != nil || p.Owned.Err() != nil
+	return p.Working.Err() != nil || p.Owned.Err() != nil
 }
 
 func (p *consumerPartition) next() job {
@@ -190,10 +190,19 @@ func (p *consumerPartition) work(j job, reader kafkax.Reader) {
 		case result.split:
 			p.schedule.split(j)
 		default:
+			if result.shrink {
+				j.shrink()
+			}
 			p.schedule.retry(j, time.Now().Add(result.delay))
 		}
-		if result.stop != nil && p.failure == nil {
+		// Earlier records get time to finish, so that the group comes to rest at
+		// the one that Run names.
+		if result.stop != nil && p.schedule.stopAt(j[0]) {
 			p.failure = result.stop
+			timer := time.AfterFunc(p.cfg.StopTimeout, func() { p.leave(nil) })
+			context.AfterFunc(p.Working, func() { timer.Stop() })
+		}
+		if p.schedule.stopped() {
 			p.leave(nil) // now, so that StopTimeout runs for the other keys' handlers
 		}
 		if j = p.next(); !result.finished || p.schedule.canStart() {

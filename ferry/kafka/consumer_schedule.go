@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"container/heap"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,6 +18,7 @@ type schedule struct {
 	oldest, newest *task           // the unfinished records, linked in the order of arrival
 	end            kgo.EpochOffset // after the last record that arrived; the offset is negative if unknown
 	arrivals       int64
+	limit          int64 // the first arrival that may not start
 
 	lines          map[string]*keyLine // by key
 	ready, delayed lineHeap
@@ -56,7 +58,7 @@ type job []*task
 
 func newSchedule(concurrency, maxBatch, maxBacklog int) *schedule {
 	return &schedule{
-		concurrency: concurrency, maxBatch: maxBatch, maxBacklog: maxBacklog,
+		concurrency: concurrency, maxBatch: maxBatch, maxBacklog: maxBacklog, limit: math.MaxInt64,
 		end: kgo.EpochOffset{Epoch: -1, Offset: -1}, lines: map[string]*keyLine{},
 	}
 }
@@ -126,7 +128,7 @@ func (s *schedule) next(now time.Time) (j job) {
 	}
 	s.running++
 	room := s.maxBatch
-	fits := func(t *task) bool { return len(j) < min(room, t.maxBatch) }
+	fits := func(t *task) bool { return len(j) < min(room, t.maxBatch) && t.arrival < s.limit }
 	for len(s.ready) > 0 && fits(s.ready[0].first) {
 		for t := heap.Pop(&s.ready).(*keyLine).first; t != nil && fits(t); t = t.behind {
 			t.attempts++
@@ -138,7 +140,9 @@ func (s *schedule) next(now time.Time) (j job) {
 }
 
 // canStart reports whether a job is ready and has room to run.
-func (s *schedule) canStart() bool { return s.running < s.concurrency && len(s.ready) > 0 }
+func (s *schedule) canStart() bool {
+	return s.running < s.concurrency && len(s.ready) > 0 && s.ready[0].first.arrival < s.limit
+}
 
 // due returns when the next delay ends, if there is one.
 func (s *schedule) due() (time.Time, bool) {
@@ -171,11 +175,25 @@ func (s *schedule) finish(j job) {
 // split ends a batch that failed for an unknown record's sake. Its records go
 // again at once, in batches of half the size.
 func (s *schedule) split(j job) {
+	j.shrink()
+	s.retry(j, time.Time{})
+}
+
+func (j job) shrink() {
 	for _, t := range j {
 		t.maxBatch = (len(j) + 1) / 2
 	}
-	s.retry(j, time.Time{})
 }
+
+// stopAt lets only records that arrived before t start from now on. It reports
+// false if it has stopped at an earlier one already.
+func (s *schedule) stopAt(t *task) bool {
+	s.limit = min(s.limit, t.arrival)
+	return s.limit == t.arrival
+}
+
+// stopped reports whether the record of stopAt is the oldest that is unfinished.
+func (s *schedule) stopped() bool { return s.oldest != nil && s.oldest.arrival >= s.limit }
 
 // retry ends a job, and lets its lines go on at due, or at once if that is zero.
 func (s *schedule) retry(j job, due time.Time) {

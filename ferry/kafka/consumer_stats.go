@@ -37,7 +37,8 @@ type PartitionStats struct {
 	Offset int64
 
 	// Lag is the distance from Offset to the end of what may be read. It stays
-	// true, to within a few seconds, while a handler hangs or fetching is paused.
+	// true, to within a few seconds, while a handler hangs or fetching is paused
+	// or fails.
 	Lag int64
 
 	// Backlog counts the records that are fetched and not finished.

@@ -36,6 +36,13 @@ func DeadLetter(topic, group string, r *kgo.Record, cause error) ferry.Message {
 	}))
 }
 
+// NoteHandledID puts the id that the group's handler saw among the headers that
+// [DeadLetter] added to a copy.
+func NoteHandledID(letter ferry.Message, id string) {
+	_, cause := splitHeaders(letter.Headers)
+	cause[cause.index("id")].Value = []byte(id)
+}
+
 // causeHeaders are those that the latest copying added.
 type causeHeaders []ferry.Header
 
@@ -112,7 +119,7 @@ func without(m ferry.Message, omit parts, needsKey bool) ferry.Message {
 		}
 		original, omitted = nil, append(omitted, "headers")
 		m.ID, m.Type = cmp.Or(short(m.ID), place), short(m.Type)
-		cause[cause.index("id")].Value = []byte(m.ID)
+		cause[cause.index("id")].Value = []byte(cmp.Or(short(cause.get("id")), m.ID))
 	}
 	m.Headers = slices.Concat(original, cause, []ferry.Header{{Key: deadPrefix + "omitted", Value: []byte(strings.Join(omitted, ","))}})
 	return m
@@ -154,7 +161,7 @@ func (o *Original) Complete(r *kgo.Record) bool {
 		return false
 	}
 	if kept("headers") {
-		whole.ID = o.ID // the one that the handler saw
+		whole.ID = o.ID // which tells a topic that was made again from the first
 	}
 	o.Message, o.Omitted = whole, ""
 	return true
