@@ -47,7 +47,7 @@ type mirror struct {
 	topic   string
 	retry   backoff.Policy
 	log     *slog.Logger
-	asking  chan struct{} // tells Run that asked has grown
+	asking  chan struct{} // tells Run to set a goal
 
 	loggedIn bool // a login has worked; only Run's goroutine uses it
 
@@ -62,6 +62,7 @@ type mirror struct {
 	// Calls of CatchUp are numbered. Those up to answered may return.
 	asked, answered int64
 	goals           []goal
+	holes           int64         // counts the times that a reader found offsets missing
 	changed         chan struct{} // is closed and replaced when answered or ended is set
 }
 
@@ -124,10 +125,7 @@ func (v *View[S]) CatchUp(ctx context.Context) error {
 	v.asked++
 	call := v.asked
 	v.mu.Unlock()
-	select {
-	case v.asking <- struct{}{}:
-	default:
-	}
+	v.askForGoal()
 	for {
 		v.mu.RLock()
 		done, ended, changed := v.whole && v.answered >= call, v.ended, v.changed
@@ -140,6 +138,13 @@ func (v *View[S]) CatchUp(ctx context.Context) error {
 		case <-ctx.Done():
 			return fmt.Errorf("flow: %w: %w", ErrNotCaughtUp, context.Cause(ctx))
 		}
+	}
+}
+
+func (m *mirror) askForGoal() {
+	select {
+	case m.asking <- struct{}{}:
+	default:
 	}
 }
 

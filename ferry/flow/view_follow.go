@@ -40,9 +40,13 @@ type mirrored struct {
 }
 
 // A goal is where each partition ended, at some time after a call of CatchUp.
+//
+// It counts only if no reader has found a hole since it was set. Compaction may
+// have made the hole for the sake of a record beyond the goal.
 type goal struct {
-	call int64
-	ends []int64
+	call  int64
+	holes int64
+	ends  []int64
 }
 
 // follow makes one connection after another.
@@ -151,7 +155,7 @@ func (m *mirror) setGoal(ctx context.Context, client *kgo.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, kafkax.AdminTimeout)
 	defer cancel()
 	m.mu.RLock()
-	g, anchors := goal{call: m.asked}, make([]*anchor, len(m.partitions))
+	g, anchors := goal{call: m.asked, holes: m.holes}, make([]*anchor, len(m.partitions))
 	for i, p := range m.partitions {
 		anchors[i] = p.anchor
 	}
@@ -198,6 +202,10 @@ func (m *mirror) settle() {
 			if m.partitions[i].next < end {
 				return
 			}
+		}
+		if m.goals[0].holes != m.holes {
+			m.askForGoal()
+			continue
 		}
 		m.whole, m.current, m.answered = true, true, m.goals[0].call
 		m.announce()

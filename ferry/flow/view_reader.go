@@ -17,6 +17,7 @@ type mirrorReader struct {
 	trail     trail
 	outliner  outliner
 	pending   []mirrorChange
+	hole      bool // offsets were missing since the last show
 }
 
 type mirrorChange struct {
@@ -29,6 +30,7 @@ func (mr *mirrorReader) take(r *kgo.Record) error {
 	if mr.trail.next != 0 && r.Offset != mr.trail.next && mr.mirror.isCurrent() {
 		return errSkipped
 	}
+	mr.hole = mr.hole || r.Offset != mr.trail.next
 	if err := mr.trail.follow(r); err != nil {
 		return err
 	}
@@ -77,7 +79,10 @@ func (mr *mirrorReader) show() {
 			p.states[c.key] = c.mirrored
 		}
 	}
-	mr.pending, p.next, p.anchor = nil, mr.trail.next, mr.trail.last
+	if mr.hole {
+		m.holes++
+	}
+	mr.pending, mr.hole, p.next, p.anchor = nil, false, mr.trail.next, mr.trail.last
 	m.settle()
 }
 

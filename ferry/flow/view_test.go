@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -131,6 +132,48 @@ func TestViewShowsAFlushWholeAndPassesNoHole(t *testing.T) {
 	v.current = true
 	r.equal("a record after a hole", reader.take(&kgo.Record{Key: []byte("k:a"), Offset: reader.trail.next + 1}), errSkipped)
 	v.shows("a=1", "b=1")
+}
+
+// While a view loads, compaction may remove a key's record below its goal for the
+// sake of one above it.
+func TestViewThatCompactionOvertakesMissesNoKey(t *testing.T) {
+	r := setUp(t, 1)
+	r.foldWith(nil, "a=1")
+	v, client := r.viewer(), r.client(kgo.ConsumeTopics(r.snapshots), kgo.KeepControlRecords())
+	topic, err := v.describe(t.Context(), client)
+	r.must(err)
+	v.topicID, v.partitions = topic.ID, []*mirrorPartition{{states: map[string]mirrored{}}}
+	r.must(v.setGoal(t.Context(), client))
+	r.foldWith(nil, "a=2")
+
+	var log []*kgo.Record
+	last := map[string]int64{}
+	for len(log) == 0 || !bytes.Contains(log[len(log)-1].Value, []byte(`"offset":2`)) {
+		fetches := client.PollRecords(t.Context(), 1)
+		r.must(fetches.Err())
+		record := fetches.Records()[0]
+		log, last[string(record.Key)] = append(log, record), record.Offset
+	}
+	reader := mirrorReader{mirror: v.mirror, partition: v.partitions[0], outliner: newOutliner()}
+	for _, record := range log {
+		if record.Attrs.IsControl() || last[string(record.Key)] == record.Offset {
+			r.must(reader.take(record))
+		}
+		_, ok, err := v.Get("a")
+		r.equal("the key seems to be missing", !ok && err == nil, false)
+	}
+	r.equal("requests for a new goal", len(v.asking), 1)
+
+	testkit.Eventually(t, "the next goal is reached", func() bool {
+		r.must(v.setGoal(t.Context(), client))
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		for record := range client.PollFetches(ctx).RecordsAll() {
+			r.must(reader.take(record))
+		}
+		return v.whole
+	})
+	v.shows("a=12")
 }
 
 func TestViewRefusesReadsUntilItHasCaughtUp(t *testing.T) {
