@@ -39,8 +39,9 @@ type TestDriver[S, E any] struct {
 
 const testGroup = "test"
 
-// NewTestDriver returns a driver of a fold of topic, whose clock stands at start.
-// Settings for flushes, retries, timeouts, hooks and the group have no effect.
+// NewTestDriver returns a driver of a fold of topic, whose clock stands at start,
+// cut to the millisecond as timers are kept. Settings for flushes, retries,
+// timeouts, hooks, the cache and the group have no effect.
 func NewTestDriver[S, E any](topic string, fold Fold[S, E], cfg Config, start time.Time) (*TestDriver[S, E], error) {
 	cfg, err := cfg.withDefaults(testGroup, topic)
 	if err = cmp.Or(fold.check(), err); err != nil {
@@ -50,7 +51,7 @@ func NewTestDriver[S, E any](topic string, fold Fold[S, E], cfg Config, start ti
 		return nil, fmt.Errorf("flow: %w start: the year %d is not between 1970 and 9999", ferry.ErrInvalid, year)
 	}
 	d := &TestDriver[S, E]{
-		fold: fold, cfg: cfg, inputs: append([]string{topic}, cfg.MoreInputs...), now: start,
+		fold: fold, cfg: cfg, inputs: append([]string{topic}, cfg.MoreInputs...), now: start.Truncate(time.Millisecond),
 		next: map[string]int64{}, saved: map[string][]byte{},
 	}
 	return d, d.recover()

@@ -99,6 +99,16 @@ func TestDriverFiresEachTimerAtItsTime(t *testing.T) {
 	testkit.WantError(t, d.Send(t.Context(), ferry.Event[string]{Key: []byte("c"), Value: "0s"}), ferry.ErrInvalid, `key "c"`, "one instant")
 }
 
+func TestDriverFiresATimerAfterExactlyItsDelay(t *testing.T) {
+	r := &rig{TB: t}
+	d, err := NewTestDriver("in", reminding("out", time.Hour), Config{}, driverStart.Add(time.Microsecond)) // as time.Now gives
+	r.must(err)
+	r.must(d.SendMessages(t.Context(), message("", "k", "1")))
+	r.equal("pending", len(d.Timers("k")), 1)
+	r.must(d.Advance(t.Context(), time.Hour))
+	r.equal("pending", len(d.Timers("k")), 0)
+}
+
 func TestDriverShowsOnlyWhatARecoveryWould(t *testing.T) {
 	type counts struct{ Saved, dropped int }
 	r, errBug := &rig{TB: t}, errors.New("bug")
