@@ -3,6 +3,8 @@ package flow
 import (
 	"cmp"
 	"container/heap"
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
@@ -28,6 +30,17 @@ type timer struct {
 func newTable[S any]() *table[S] {
 	return &table[S]{states: map[string]S{}, timers: map[string][]*timer{}, dirty: map[string]struct{}{}}
 }
+
+func (t *table[S]) get(key string) (state S, ok bool) {
+	state, ok = t.states[key]
+	return state, ok
+}
+
+// size counts the keys that have a state, and the timers.
+func (t *table[S]) size() (keys, timers int) { return len(t.states), len(t.queue) }
+
+// changedKeys are those that the next flush must write.
+func (t *table[S]) changedKeys() iter.Seq[string] { return maps.Keys(t.dirty) }
 
 func (t *table[S]) set(key string, state S) {
 	t.states[key] = state

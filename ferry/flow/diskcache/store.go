@@ -55,7 +55,7 @@ func (s *store) open() (err error) {
 }
 
 func (s *store) replace(cause error) (err error) {
-	s.log.Warn("the disk cache is damaged or has failed, and begins again from Kafka", "error", cause)
+	s.log.Warn("the disk cache is damaged or has failed, and begins again from Kafka", "error", cause.Error()) // slog would print Pebble's stack
 	if err := os.RemoveAll(s.dir); err != nil {
 		return err
 	}
