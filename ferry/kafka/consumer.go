@@ -91,7 +91,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	defer c.running.Store(false)
 	defer c.hooks.Flush()
 	defer c.meter.clearTroubles()
-	c.meter.setTrouble(readingTopics, errors.New("it is starting"))
+	c.noteMembership(false)
 
 	var dead *Sender
 	if topic := c.cfg.DeadLetterTopic; topic != "" {

@@ -82,25 +82,27 @@ func (c *Consumer) call(ctx context.Context, batch []ferry.Message) (err error) 
 // judge chooses the policy for a job's error. Only a record that fails alone
 // can get another than PolicyRetry.
 func (c *Consumer) judge(j job, err error) (Policy, jobResult) {
-	t := j[0]
-	result := jobResult{delay: backoff.Policy(c.cfg.Retry).Delay(t.attempts)}
+	t, policy := j[0], PolicyRetry
+	var result jobResult
 	switch asked, ok := errors.AsType[*ferry.RetryError](err); {
 	case ok:
-		if asked.Delay > 0 {
-			result.delay = asked.Delay
-		}
+		result.delay = asked.Delay
 		result.shrink = t.line != j[len(j)-1].line // or one key could hold the others for ever
 	case errors.Is(err, codec.ErrUnavailable):
 	case len(j) > 1:
-		result.split = true
+		return PolicyRetry, jobResult{split: true}
 	case errors.Is(err, ferry.ErrUndecodable):
-		return c.cfg.OnUndecodable, result
+		policy = c.cfg.OnUndecodable
 	default:
 		if t.failures++; t.failures >= c.cfg.Attempts {
-			return c.cfg.OnFailure, result
+			policy = c.cfg.OnFailure
 		}
 	}
-	return PolicyRetry, result
+	if result.delay <= 0 {
+		t.backoffs++
+		result.delay = backoff.Policy(c.cfg.Retry).Delay(t.backoffs)
+	}
+	return policy, result
 }
 
 func asksForRetry(err error) bool {

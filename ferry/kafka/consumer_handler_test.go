@@ -215,3 +215,23 @@ func TestHealthReportsAnOutage(t *testing.T) {
 	restore()
 	testkit.Eventually(t, "it is healthy again", func() bool { return consumer.Health() == nil })
 }
+
+func TestHealthReportsAMemberThatIsOutOfItsGroup(t *testing.T) {
+	t.Parallel()
+	fake := newFake(t)
+	brokers := fake.ListenAddrs()
+	r := &consumerRig{T: t, cluster: kafka.Cluster{Brokers: brokers}, admin: testkit.Admin(t, brokers), topic: "good", group: "g"}
+	refuse := kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup, kmsg.Heartbeat}, Err: kerr.GroupMaxSizeReached, Count: -1}
+	refusing := fake.Fault(refuse)
+	handler, _ := consumerValues()
+	consumer, _ := r.run(handler, kafka.ConsumerConfig{})
+	for range 2 { // at the start, and after it was a member
+		testkit.Eventually(t, "the member is refused", func() bool { return refusing.Hits() > 1 })
+		if err := consumer.Health(); !strings.Contains(fmt.Sprint(err), "not in its group") {
+			t.Fatalf("Health returned %v", err)
+		}
+		refusing.Remove()
+		testkit.Eventually(t, "it is healthy", func() bool { return consumer.Health() == nil })
+		refusing = fake.Fault(refuse)
+	}
+}

@@ -38,7 +38,8 @@ type consumerMember struct {
 func (c *Consumer) runMember(ctx context.Context, dead *Sender) error {
 	active, leave := context.WithCancelCause(ctx)
 	m := &consumerMember{Consumer: c, dead: dead, leave: leave, committing: make(chan struct{}, 1)}
-	c.meter.clearTroubles()
+	c.noteMembership(false)
+	c.meter.setTrouble(readingTopics, nil)
 
 	// The chores outlast active, since handlers do.
 	var chores sync.WaitGroup
@@ -48,6 +49,7 @@ func (c *Consumer) runMember(ctx context.Context, dead *Sender) error {
 		NewWorker: m.newPartition,
 		Grace:     c.cfg.StopTimeout,
 		Trouble:   c.trouble,
+		InGroup:   c.noteMembership,
 		Fetched:   (*consumerPartition).add,
 		Joined: func(client *kgo.Client) error {
 			chores.Go(func() {
@@ -70,6 +72,14 @@ func (c *Consumer) runMember(ctx context.Context, dead *Sender) error {
 		return cause
 	}
 	return err
+}
+
+func (c *Consumer) noteMembership(in bool) {
+	var err error
+	if !in {
+		err = errors.New("it is not in its group")
+	}
+	c.meter.setTrouble(joiningGroup, err)
 }
 
 func (c *Consumer) memberOptions() []kgo.Opt {

@@ -41,6 +41,7 @@ type task struct {
 	maxBatch int // halved whenever a batch with it fails
 
 	attempts, failures         int // failures are the attempts that count towards a policy
+	backoffs                   int // the waits whose length the handler did not choose
 	err                        error
 	runningSince, failingSince time.Time
 }

@@ -1,12 +1,15 @@
 package kafka
 
 import (
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ferry-outbox/ferry-go/ferry"
 )
 
 // A scheduleModel drives a schedule at random, and keeps its own account of
@@ -152,5 +155,28 @@ func TestScheduleKeepsOrderOffsetAndMemory(t *testing.T) {
 	}
 	if min(overtakes, pauses, splits) < 100 {
 		t.Errorf("the runs had only %d overtakes, %d pauses and %d splits", overtakes, pauses, splits)
+	}
+}
+
+func TestBackoffGrowsOnlyWithTheWaitsThatItPaced(t *testing.T) {
+	c := &Consumer{cfg: ConsumerConfig{Attempts: 5, OnFailure: PolicyRetry, Retry: ferry.Backoff{Min: time.Second, Max: time.Hour}}}
+	first, broken := new(task), errors.New("broken")
+	fail := func(j job, err error) time.Duration {
+		first.attempts++
+		_, result := c.judge(j, err)
+		return result.delay
+	}
+	for range 7 {
+		fail(job{first, new(task)}, broken)
+		fail(job{first}, ferry.RetryAfter(time.Millisecond, nil))
+	}
+	if delay := fail(job{first}, broken); delay > 2*time.Second {
+		t.Errorf("the first wait after splits and requested delays is %v", delay)
+	}
+	for range 4 {
+		fail(job{first}, broken)
+	}
+	if delay := fail(job{first}, broken); delay < 4*time.Second {
+		t.Errorf("the sixth wait is %v", delay)
 	}
 }

@@ -81,8 +81,8 @@ func (c *Consumer) Stats() ConsumerStats {
 	return s
 }
 
-// Health returns nil if the consumer is running and reaches Kafka, no record is
-// failing, and no call of the handler has run for [ConsumerConfig.SlowAfter].
+// Health returns nil if the consumer is in its group and reaches Kafka, no record
+// is failing, and no call of the handler has run for [ConsumerConfig.SlowAfter].
 // Otherwise it says what is wrong. A record that waits after [ferry.RetryAfter]
 // counts only while its partition is paused. Health does no I/O.
 //
@@ -147,6 +147,7 @@ type consumerChore int
 
 const (
 	readingTopics consumerChore = iota
+	joiningGroup
 	findingStarts
 	committingOffsets
 	consumerChores

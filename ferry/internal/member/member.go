@@ -73,6 +73,10 @@ type Member[W Worker] struct {
 	Fetched func(W, kgo.FetchPartition)
 	Revoked func(context.Context, *kgo.Client)
 
+	// InGroup, if set, learns when the member has joined, with or without
+	// partitions, and when it has fallen out of the group.
+	InGroup func(bool)
+
 	active context.Context // ends when Run should
 	stop   context.CancelFunc
 
@@ -153,6 +157,9 @@ func (m *Member[W]) fail(err error) {
 }
 
 func (m *Member[W]) assigned(_ context.Context, client *kgo.Client, assigned map[string][]int32) {
+	if m.InGroup != nil {
+		m.InGroup(true)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for topic, partitions := range assigned {
@@ -183,6 +190,9 @@ func (m *Member[W]) revoked(ctx context.Context, client *kgo.Client, revoked map
 // lost ends Owned before Working, so that no worker takes the loss for an
 // orderly stop and makes a last write.
 func (m *Member[W]) lost(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
+	if m.InGroup != nil {
+		m.InGroup(false)
+	}
 	found := m.find(lost)
 	for _, r := range found {
 		r.interrupt()
