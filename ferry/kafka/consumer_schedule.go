@@ -70,6 +70,9 @@ func (s *schedule) add(records []*kgo.Record) {
 	for _, r := range records {
 		if s.end.Offset < 0 || s.end.Offset > r.Offset { // the start was unknown, or the log was truncated
 			s.end = kgo.EpochOffset{Epoch: -1, Offset: r.Offset}
+			for t := s.newest; t != nil && t.resume.Offset > r.Offset; t = t.before {
+				t.resume = s.end
+			}
 		}
 		if !r.Attrs.IsControl() {
 			s.enqueue(r)

@@ -180,3 +180,18 @@ func TestBackoffGrowsOnlyWithTheWaitsThatItPaced(t *testing.T) {
 		t.Errorf("the sixth wait is %v", delay)
 	}
 }
+
+func TestOffsetStaysBeforeRecordsThatFollowATruncation(t *testing.T) {
+	s := newSchedule(2, 1, 1<<20)
+	s.add([]*kgo.Record{{Offset: 100}, {Offset: 101}})
+	s.add([]*kgo.Record{{Offset: 50}})
+	for s.tasks > 0 {
+		if at := s.position().Offset; at != 50 {
+			t.Fatalf("the offset is %d while the record at 50 is unfinished", at)
+		}
+		s.finish(s.next(time.Now()))
+	}
+	if at := s.position().Offset; at != 51 {
+		t.Errorf("the offset is %d at the end", at)
+	}
+}

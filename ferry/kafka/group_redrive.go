@@ -128,7 +128,7 @@ func (r *redrive) start(ctx context.Context) error {
 	}
 	topic, err := member.Describe(ctx, r.base.admin, r.topic)
 	if err != nil {
-		return &Error{Kind: member.Kind(err), Op: fmt.Sprintf("topic %q", r.topic), Err: err}
+		return topicFailure(r.topic, err)
 	}
 	if err := r.ensureReceipts(ctx); err != nil {
 		return err
