@@ -169,14 +169,16 @@ func TestAFlowsGroupIsNotMovedAndItsLettersAreRedriven(t *testing.T) {
 	var folded testkit.Log[string]
 	snapshots := testkit.Topic(t, g.brokers, 2, "cleanup.policy=compact") // not the name that gives a flow away
 	run := func(dead string) *testkit.Task {
-		f, err := flow.New(kafka.Cluster{Brokers: g.brokers}, g.group, g.topic, flow.Fold[int, []byte]{
-			Events: codec.Bytes(), State: codec.JSON[int](),
-			OnEvent: func(_ context.Context, _ *flow.Entry[int], e ferry.Event[[]byte]) error {
-				if string(e.Value) == "bad" && !g.mended.Load() {
-					return ferry.ErrUndecodable
+		f, err := flow.New(kafka.Cluster{Brokers: g.brokers}, g.group, g.topic, flow.Fold[int, ferry.Message]{
+			State: codec.JSON[int](),
+			Handler: func(*flow.Entry[int]) ferry.Handler {
+				return func(_ context.Context, m ferry.Message) error {
+					if string(m.Value) == "bad" && !g.mended.Load() {
+						return ferry.ErrUndecodable
+					}
+					folded.Add(string(m.Value))
+					return nil
 				}
-				folded.Add(string(e.Value))
-				return nil
 			},
 		}, flow.Config{FlushCount: 1, SnapshotTopic: snapshots, DeadLetterTopic: dead, Logger: slog.New(slog.DiscardHandler)})
 		testkit.Must(t, err)

@@ -19,7 +19,7 @@ import (
 var (
 	errLiveGroup = errors.New("the group has members; stop them all first, and wait for the session timeout of any that was killed or has an instance id")
 	errFlowGroup = errors.New("the group is a flow's, which resumes where its snapshots end whatever the group's offset is; " +
-		"give the flow a DeadLetterTopic, and have its fold return ferry.ErrUndecodable for the record")
+		"give the flow a DeadLetterTopic, and have its fold's Handler return ferry.ErrUndecodable for the record")
 )
 
 // SkipRecord moves a stopped consumer group past one record, which must be the
