@@ -144,27 +144,29 @@ func TestMetricsShowAFoldThatFailsAndHangs(t *testing.T) {
 	var mended atomic.Bool
 	text := codec.JSON[string]()
 	f := must(flow.New(cluster, group, topic, flow.Fold[string, string]{
-		Events: text, State: text,
-		OnEvent: func(ctx context.Context, entry *flow.Entry[string], e ferry.Event[string]) error {
-			switch e.Value {
-			case "garbled":
-				return ferry.ErrUndecodable
-			case "fails":
-				if !mended.Load() {
-					return codec.ErrUnavailable
+		State: text,
+		Handler: func(entry *flow.Entry[string]) ferry.Handler {
+			return ferry.Handle(text, func(ctx context.Context, e ferry.Event[string]) error {
+				switch e.Value {
+				case "garbled":
+					return ferry.ErrUndecodable
+				case "fails":
+					if !mended.Load() {
+						return codec.ErrUnavailable
+					}
+				case "soon":
+					entry.SetTimer("", time.Now())
+				case "later":
+					entry.SetTimer("", time.Now().Add(time.Hour))
+				case "hangs":
+					select {
+					case <-release:
+					case <-ctx.Done():
+					}
 				}
-			case "soon":
-				entry.SetTimer("", time.Now())
-			case "later":
-				entry.SetTimer("", time.Now().Add(time.Hour))
-			case "hangs":
-				select {
-				case <-release:
-				case <-ctx.Done():
-				}
-			}
-			entry.Set(e.Value)
-			return nil
+				entry.Set(e.Value)
+				return nil
+			})
 		},
 		OnTimer: func(_ context.Context, entry *flow.Entry[string], _ flow.Timer) error {
 			e := ferry.Event[string]{Topic: out}
