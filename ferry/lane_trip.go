@@ -96,6 +96,10 @@ func (s *laneSender) deliver(ctx context.Context, legs []*leg, token string) err
 	}
 	msgs := messagesOf(legs)
 	refusals, err := s.producer.Screen(ctx, msgs)
+	for err == nil && fitCopies(legs, refusals, s.cfg.DeadLetterTopic) {
+		msgs = messagesOf(legs)
+		refusals, err = s.producer.Screen(ctx, msgs)
+	}
 	if err != nil {
 		return err
 	}

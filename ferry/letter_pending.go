@@ -2,6 +2,7 @@ package ferry
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ferry-outbox/ferry-go/ferry/internal/deadletter"
@@ -59,4 +60,28 @@ func deadLetterCopy(l Letter, topic string) Row {
 	row := Row{Lane: l.Lane}
 	row.set(Message(m))
 	return row
+}
+
+// fitCopies takes each refused copy for topic a step nearer to what that accepts,
+// and reports whether it changed any. A copy that stayed refused would become a
+// dead letter itself, and hold back its key's later copies. The rows stay whole.
+func fitCopies(legs []*leg, refusals []Refusal, topic string) (changed bool) {
+	first := 0 // the index of the leg's first message
+	for _, l := range legs {
+		shared := true // with the hooks
+		for ; len(refusals) > 0 && refusals[0].Index < first+len(l.msgs); refusals = refusals[1:] {
+			i, kind := refusals[0].Index-first, kindOf(refusals[0].Err)
+			if l.msgs[i].Topic != topic || !kind.Dead() {
+				continue
+			}
+			if m, ok := deadletter.Refit(event.Message[Header](l.msgs[i]), kind == KindTooLarge); ok {
+				if shared {
+					l.msgs, shared = slices.Clone(l.msgs), false
+				}
+				l.msgs[i], changed = Message(m), true
+			}
+		}
+		first += len(l.msgs)
+	}
+	return changed
 }

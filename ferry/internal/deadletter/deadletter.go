@@ -69,6 +69,43 @@ func Copy[H ~event.Header](m event.Message[H], topic string, c Cause) event.Mess
 	return m
 }
 
+// Refit changes a relay's copy that its topic refuses. One that is too large loses
+// the first that it still has of its value, the original's headers and its key.
+// Otherwise one without a key gets the letter's id, which a compacted topic needs.
+// Refit reports false if m is no such copy, or nothing is left to try.
+func Refit[H ~event.Header](m event.Message[H], tooLarge bool) (event.Message[H], bool) {
+	var omitted []string
+	headers := m.Headers
+	if n := len(headers) - 1; n >= 0 && event.Header(headers[n]).Key == "ferry-dead-omitted" {
+		headers, omitted = headers[:n], strings.Split(string(event.Header(headers[n]).Value), ",")
+	}
+	names := []string{"topic", "id", "kind", "reason", "time"}
+	original := max(0, len(headers)-len(names))
+	cause := headers[original:]
+	if !slices.EqualFunc(cause, names, func(h H, name string) bool { return event.Header(h).Key == "ferry-dead-"+name }) {
+		return m, false
+	}
+	switch {
+	case !tooLarge && m.Key == nil:
+		m.Key = append([]byte{}, event.Header(cause[1]).Value...)
+		if !slices.Contains(omitted, "key") {
+			omitted = append(omitted, "key")
+		}
+	case !tooLarge:
+		return m, false
+	case len(m.Value) > 0:
+		m.Value, omitted = []byte{}, append(omitted, "value") // nil would be a tombstone
+	case original > 0:
+		headers, omitted = cause, append(omitted, "headers")
+	case m.Key != nil && !slices.Contains(omitted, "key"):
+		m.Key, omitted = nil, append(omitted, "key")
+	default:
+		return m, false
+	}
+	m.Headers = append(slices.Clip(headers), H{"ferry-dead-omitted", []byte(strings.Join(omitted, ","))})
+	return m, true
+}
+
 // Reason makes an error's text fit any store or header: NUL and bytes that
 // are not UTF-8 become \x escapes, and the end of a long text is cut.
 func Reason(text string) string {
