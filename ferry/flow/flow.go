@@ -34,6 +34,7 @@ type Flow struct {
 	running      atomic.Bool
 	store        kv.Store                   // the cache, while Run runs
 	client       atomic.Pointer[kgo.Client] // the member's, once it has one
+	topicsSeen   atomic.Pointer[topicsSeen] // by that client, for idle partitions
 
 	// needsUndo is set once the fold has used its entry, and then found the
 	// record undecodable or asked to get it again.

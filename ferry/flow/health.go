@@ -47,7 +47,8 @@ func (f *Flow) healthAt(now time.Time) error {
 var errStarting = errors.New("it is starting")
 
 // watchEnds keeps the lag true until ctx ends. A partition learns of its input's
-// end only when it fetches, which one that hangs or fails does not.
+// end only when it fetches, which one that hangs or fails does not. It also
+// looks at the topics on behalf of the idle ones.
 func (f *Flow) watchEnds(ctx context.Context) {
 	for backoff.Sleep(ctx, time.Second) {
 		client, held := f.client.Load(), f.Stats().Partitions
@@ -56,6 +57,9 @@ func (f *Flow) watchEnds(ctx context.Context) {
 		}
 		asking, cancel := context.WithTimeout(ctx, member.Patience)
 		ends, err := kadm.NewClient(client).ListEndOffsets(asking, f.inputs...)
+		if seen, err := f.lookAtTopics(asking, client); err == nil {
+			f.topicsSeen.Store(seen)
+		}
 		cancel()
 		var trouble error
 		if err != nil && len(held) == 0 { // an outage takes the partitions away

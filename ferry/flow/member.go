@@ -38,7 +38,7 @@ func (f *Flow) memberOptions() []kgo.Opt {
 // runMember takes part in the group. The member's client fetches nothing: each
 // worker reads its own partition, from the offset that goes with its state.
 func (f *Flow) runMember(ctx context.Context) error {
-	// A tenure opens up to ten connections. Services limit their rate, and that of logins most.
+	// A tenure opens eight connections or so. Services limit their rate, and that of logins most.
 	pace := &member.Pace{Burst: 8, Interval: 100 * time.Millisecond}
 	if f.cluster.SASL != nil {
 		pace = &member.Pace{Burst: 2, Interval: 250 * time.Millisecond}

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
 )
@@ -174,22 +175,27 @@ func (t *tenure[S]) findCheckpoint(ctx context.Context, from, end int64) (*check
 // bounds is needed because the client moves an offset that is out of range
 // into range without a word.
 func (t *tenure[S]) bounds(ctx context.Context, topic string, partition int32) (start, end int64, err error) {
-	admin := kadm.NewClient(t.writer.Client())
-	bound := func(list func(context.Context, ...string) (kadm.ListedOffsets, error)) (int64, error) {
-		// An error from another partition's leader does not matter here.
-		offsets, err := list(ctx, topic)
-		if offset, ok := offsets.Lookup(topic, partition); ok {
-			if offset.Err == nil {
-				return offset.Offset, nil
-			}
-			err = offset.Err
-		} else if err == nil {
+	// kadm would connect to the leaders of all the topic's partitions, and wait for them.
+	bound := func(which int64) (int64, error) {
+		asked := kmsg.NewListOffsetsRequestTopicPartition()
+		asked.Partition, asked.Timestamp = partition, which
+		req := kmsg.NewPtrListOffsetsRequest()
+		req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{asked}}}
+		resp, err := req.RequestWith(ctx, t.writer.Client())
+		if err == nil && (len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1) {
 			err = kerr.UnknownTopicOrPartition
+		}
+		if err == nil {
+			answer := resp.Topics[0].Partitions[0]
+			if err = kerr.ErrorForCode(answer.ErrorCode); err == nil {
+				return answer.Offset, nil
+			}
 		}
 		return 0, kafkaError(fmt.Sprintf("list the offsets of topic %q", topic), err)
 	}
-	if start, err = bound(admin.ListStartOffsets); err == nil {
-		end, err = bound(admin.ListEndOffsets)
+	const earliest, latest = -2, -1
+	if start, err = bound(earliest); err == nil {
+		end, err = bound(latest)
 	}
 	return start, end, err
 }

@@ -139,6 +139,10 @@ func (t *tenure[S]) idle(ctx context.Context) error {
 		}
 	})
 	t.pager.shed(time.Now())
+	// The member's look serves while it shows no change, so that the partition's connections can close.
+	if seen := t.topicsSeen.Load(); seen != nil && seen.asked.After(t.checked) && t.compareLayout(seen) == nil {
+		t.checked = seen.asked
+	}
 	if time.Since(t.checked) < idleCheck {
 		return nil
 	}

@@ -72,12 +72,14 @@ func (f *Flow) describeInputs(ctx context.Context, client *kgo.Client) (l layout
 
 // checkTopics checks that the snapshot topic suits the inputs, and describes them all.
 func (f *Flow) checkTopics(ctx context.Context, client *kgo.Client) (layout, error) {
-	input, err := f.describeInputs(ctx, client)
-	if err != nil {
-		return input, err
-	}
+	// The inputs come last to spare a tenure a connection: the client turns to another
+	// seed once it has asked every broker something since its last metadata request.
 	name := f.cfg.SnapshotTopic
 	snapshots, err := kafkax.Describe(ctx, client, name, false)
+	input, inputErr := f.describeInputs(ctx, client)
+	if inputErr != nil {
+		return input, inputErr
+	}
 	if err == nil {
 		err = snapshots.Unavailable // if it is missing, that is not final: this broker may not know a new topic yet
 	}
@@ -97,7 +99,7 @@ func (f *Flow) checkTopics(ctx context.Context, client *kgo.Client) (layout, err
 	case policy == "":
 		f.log.Warn("the snapshot topic's cleanup.policy is unknown; make sure that it is compacted only", "topic", name)
 	}
-	input.snapshots = snapshots.ID
+	input.snapshots, input.snapshotTopic = snapshots.ID, snapshots
 	return input, nil
 }
 

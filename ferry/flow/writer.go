@@ -57,6 +57,9 @@ func (w *writer) start(ctx context.Context) (err error) {
 	if w.input, err = w.checkTopics(ctx, w.Client()); err != nil {
 		return err
 	}
+	if err := w.Learn(w.input.snapshotTopic); err != nil {
+		return err
+	}
 	if err := w.confirmOwner(ctx); err != nil {
 		return err
 	}

@@ -73,6 +73,12 @@ func New(cfg Config, opts ...kgo.Opt) (*Producer, error) {
 // Client is for requests and fetches. Records go through the Producer.
 func (p *Producer) Client() *kgo.Client { return p.wire.client }
 
+// Coordinator is the broker that ended the last transaction; there must have been
+// one. A request to it needs no connection that the next transaction does not.
+func (p *Producer) Coordinator() *kgo.Broker {
+	return p.wire.client.Broker(int(p.wire.coordinator.Load()))
+}
+
 // Start initialises the producer, which fences earlier ones with its id.
 func (p *Producer) Start(ctx context.Context) (err error) {
 	p.writer, err = txn.Start(ctx, &p.wire)

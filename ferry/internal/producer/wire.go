@@ -21,12 +21,16 @@ type wire struct {
 
 	// endTxns counts the EndTxn requests that were written, even in part.
 	endTxns atomic.Int64
+
+	// coordinator is the broker that the last of them went to.
+	coordinator atomic.Int32
 }
 
 // OnBrokerWrite implements [kgo.HookBrokerWrite].
-func (w *wire) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+func (w *wire) OnBrokerWrite(to kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
 	if key == kmsg.EndTxn.Int16() {
 		w.endTxns.Add(1)
+		w.coordinator.Store(to.NodeID)
 	}
 }
 
