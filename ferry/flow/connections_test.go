@@ -99,3 +99,24 @@ func TestConnectionsAreFew(t *testing.T) {
 		})
 	}
 }
+
+func TestFlushAsksAnyBrokerIfItsCoordinatorDoesNotDescribeTheTopics(t *testing.T) {
+	t.Parallel()
+	fake := kfake.MustCluster(kfake.NumBrokers(1))
+	t.Cleanup(fake.Close)
+	r := newRig(t, fake.ListenAddrs(), 1)
+	var dropped atomic.Int32
+	a := r.start(concat(func(context.Context, *textEntry, string) error {
+		// The member's own look can meet this too, but not at every flush.
+		fake.ControlKey(kmsg.Metadata.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			dropped.Add(1)
+			return nil, net.ErrClosed, true
+		})
+		return nil
+	}), Config{FlushCount: 1})
+	for i := range 3 {
+		r.write(0, "1")
+		a.flushes.Await(r, i+1)
+	}
+	r.equal("requests dropped, and recoveries", fmt.Sprint(dropped.Load(), len(a.recoveries.All())), "3 1")
+}
