@@ -267,6 +267,11 @@ BEGIN
 
     IF convoy THEN
         batch := array_send(replies);
+    ELSIF in_survey AND octet_length(batch) BETWEEN 64 * 1024 AND 2 * 1024 * 1024 THEN
+        -- The server copies the reply about ten times. glibc would give that memory back
+        -- after each claim, and fault it in again for the next, unless it has once freed
+        -- a block of half that size. So one is made now and then.
+        touched := octet_length(repeat(repeat(' ', 1024), octet_length(batch) / 1024 * 6));
     END IF;
     COMMIT;
 END $ferry$;
