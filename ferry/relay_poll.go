@@ -10,8 +10,13 @@ import (
 	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
-// minPoll is the shortest time between two polls.
-const minPoll = time.Millisecond
+// minPoll is the usual shortest time between two polls. But a wake-up may come just
+// before its commit, and no timer is shorter than that, so the first hurriedPolls
+// after one follow each other at once.
+const (
+	minPoll      = time.Millisecond
+	hurriedPolls = 4
+)
 
 var firstTick = time.Now()
 
@@ -96,16 +101,18 @@ func (p *poller) run(ctx context.Context) {
 	timer := time.NewTimer(p.longest)
 	defer timer.Stop()
 	var lastWake time.Time
+	hurried := 0
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-p.woken:
-			lastWake = time.Now()
+			lastWake, hurried = time.Now(), 0
 		case <-timer.C:
 		}
 		start := time.Now()
-		p.poll(ctx)
+		for ; p.poll(ctx) && hurried < hurriedPolls && time.Since(lastWake) < 2*minPoll; hurried++ {
+		}
 		if eager := time.Since(lastWake) / 3; eager < p.longest {
 			timer.Reset(eager)
 		} else {
@@ -116,19 +123,19 @@ func (p *poller) run(ctx context.Context) {
 }
 
 // poll wakes the idle lanes that have rows. If the store cannot tell, it wakes
-// them all, so that each finds out with a claim.
-func (p *poller) poll(ctx context.Context) {
+// them all, so that each finds out with a claim. It reports whether it asked in vain.
+func (p *poller) poll(ctx context.Context) (nothing bool) {
 	p.mu.Lock()
 	idle := maps.Clone(p.idle)
 	p.mu.Unlock()
 	if len(idle) == 0 && p.troubles.of(taskPoll) == nil {
-		return
+		return false
 	}
 	call, cancel := context.WithTimeout(ctx, leaseTimeout)
 	defer cancel()
 	ready, err := p.store.Ready(call)
 	if ctx.Err() != nil {
-		return
+		return false
 	}
 	p.troubles.record(taskPoll, err)
 	if err != nil {
@@ -140,6 +147,7 @@ func (p *poller) poll(ctx context.Context) {
 	for _, lane := range ready {
 		notify(idle[lane])
 	}
+	return err == nil && len(ready) == 0
 }
 
 // watch passes on a store's wake-ups.
