@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/ferry-outbox/ferry-go/internal/backoff"
 )
 
 const (
@@ -35,6 +37,7 @@ type convoy struct {
 	riders []*rider // in order of their fitness to drive
 	relief int      // how many riders take turns with the first to drive
 	more   bool     // the last trip found rows
+	pace   pacer
 }
 
 // A rider is a worker whose lane belongs to the convoy until off is closed.
@@ -136,6 +139,9 @@ func (c *convoy) travel(unchanged context.Context, change context.CancelFunc) {
 		if c.dropOff(func(r *rider) bool { return r.backlog || r.err != nil }) {
 			return
 		}
+		if c.more && c.pace.pause > 0 {
+			backoff.Sleep(unchanged, c.pace.pause)
+		}
 	}
 }
 
@@ -160,7 +166,9 @@ func (c *convoy) trip(ctx context.Context, driver *rider, riders []*rider, lanes
 		driver.failedDrives++
 	}
 	c.more = false
+	rows := 0
 	for i, r := range riders {
+		rows += len(legs[i].rows)
 		r.backlog, r.err, c.more = legs[i].backlog, legs[i].err, c.more || legs[i].found
 		if r.err == nil {
 			r.recovered()
@@ -169,4 +177,5 @@ func (c *convoy) trip(ctx context.Context, driver *rider, riders []*rider, lanes
 			r.closeProducer()
 		}
 	}
+	c.pace.travelled(time.Now(), rows, driver.claiming)
 }

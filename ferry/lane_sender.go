@@ -35,6 +35,8 @@ type laneSender struct {
 	fenced  string // the token of the last batch whose writer was fenced
 	size    batchSizer
 	pending pendingLetters
+
+	claiming time.Duration // how long the claims took in the last trip that this lane drove
 }
 
 // begin settles, for good, whether an earlier tenure's batch is in Kafka. It

@@ -35,9 +35,11 @@ func (s *laneSender) trip(ctx context.Context, lanes []*laneSender) []leg {
 	for i, lane := range lanes {
 		claims[i] = lane.nextClaim(token, s.producer.Writer(), lane.size.next())
 	}
+	results := s.store.claimAll(ctx, claims)
+	s.claiming = time.Since(start)
 	legs := make([]leg, len(lanes))
 	var loaded []*leg
-	for i, result := range s.store.claimAll(ctx, claims) {
+	for i, result := range results {
 		l := &legs[i]
 		switch l.laneSender, l.err = lanes[i], result.Err; {
 		case l.err != nil && len(lanes) == 1:
