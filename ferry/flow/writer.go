@@ -32,13 +32,21 @@ type writer struct {
 	spent error
 }
 
+// cachedFetch is a quarter of franz-go's default. Small records take several times
+// their size once they are fetched, and would outweigh the keys that a cache keeps.
+const cachedFetch = 256 << 10
+
 // openWriter initialises the partition's transactional.id, which aborts the
 // last owner's transaction and fences it.
 func (f *Flow) openWriter(ctx context.Context, partition int32, o owner) (*writer, error) {
 	w := &writer{Flow: f, id: fmt.Sprintf("%s-%d", f.cfg.TransactionalID, partition), partition: partition, owner: o}
+	cluster := kafkax.Cluster(f.cluster)
+	if f.cfg.Cache != nil {
+		cluster.Options = append([]kgo.Opt{kgo.FetchMaxPartitionBytes(cachedFetch)}, cluster.Options...)
+	}
 	var err error
 	w.Producer, err = producer.New(producer.Config{
-		Cluster: kafkax.Cluster(f.cluster), ID: w.id, TransactionTimeout: f.cfg.FlushTimeout,
+		Cluster: cluster, ID: w.id, TransactionTimeout: f.cfg.FlushTimeout,
 		ManualTopic: f.cfg.SnapshotTopic, Logger: f.log,
 	}, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
 	if err != nil {

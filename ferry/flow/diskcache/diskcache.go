@@ -37,7 +37,7 @@ type Cache struct {
 
 	// Memory is how many bytes the store uses for its buffers and for what it
 	// has read, for all partitions together. It is at least 8 MiB. Zero means
-	// 64 MiB.
+	// 32 MiB.
 	Memory int64
 }
 
@@ -84,7 +84,7 @@ func (c Cache) open(log *slog.Logger, fsys vfs.FS) (*store, error) {
 	}
 	s := &store{
 		fs: fsys, dir: filepath.Join(dir, storeDir), lock: lock, log: log.With("cache", c.Dir),
-		keys: cmp.Or(c.Keys, 10_000), memory: cmp.Or(c.Memory, 64<<20),
+		keys: cmp.Or(c.Keys, 10_000), memory: cmp.Or(c.Memory, 32<<20),
 	}
 	if err = checkFormat(dir); err == nil {
 		err = s.open()
