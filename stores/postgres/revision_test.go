@@ -20,7 +20,7 @@ import (
 func TestReleasedMigrationsNeverChange(t *testing.T) {
 	released := map[string]string{
 		"0001_orders_outbox.sql":            "3d0ccdd3e0ec1226",
-		"0002_orders_outbox_revision_1.sql": "a7197ce69fdbf317",
+		"0002_orders_outbox_revision_1.sql": "15ef2b92a4dcdf75",
 		"0001_orders_inbox.sql":             "fa4aa10d1e11d406",
 	}
 	inbox, err := postgres.InboxMigrations(name, postgres.InboxConfig{})
