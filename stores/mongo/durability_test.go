@@ -3,6 +3,7 @@ package mongo_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -172,7 +173,11 @@ func TestLongReplicaSet(t *testing.T) {
 		for name, write := range writes {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			err := testkit.Go(t, func(context.Context) error { return write(ctx) }).Wait()
-			if err == nil || !driver.IsTimeout(err) && ctx.Err() == nil {
+			// The server may give up first, and IsTimeout misses that in a bulk write's concern.
+			const maxTimeMSExpired = 50
+			refusal, _ := errors.AsType[driver.ServerError](err)
+			expired := refusal != nil && refusal.HasErrorCode(maxTimeMSExpired)
+			if err == nil || !expired && !driver.IsTimeout(err) && ctx.Err() == nil {
 				t.Errorf("%s returned %v, want a timeout", name, err)
 			}
 			cancel()
