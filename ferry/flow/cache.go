@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ferry-outbox/ferry-go/ferry/flow/internal/kv"
+	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
 
 // A Cache keeps a flow's state on a local disk. The only one is
@@ -46,7 +47,7 @@ func (t *tenure[S]) readThroughCache(ctx context.Context, barrier int64) (*check
 		}
 		return t.restore(name, value)
 	}
-	origin := cacheOrigin{t.group, t.cfg.SnapshotTopic, formatTopicID(t.writer.input.snapshots)}
+	origin := cacheOrigin{t.group, t.cfg.SnapshotTopic, topicname.FormatID(t.writer.input.snapshots)}
 
 	var saved *checkpoint
 	var read trail

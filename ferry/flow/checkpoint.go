@@ -1,12 +1,12 @@
 package flow
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
 
 // A checkpoint says what input a partition's snapshots stand for. It repeats
@@ -42,15 +42,7 @@ type position struct {
 
 // newCheckpoint returns one with the first input alone.
 func newCheckpoint(group, topic string, topics layout, offset int64) checkpoint {
-	return checkpoint{Group: group, Topic: topic, TopicID: formatTopicID(topics.inputs[0]), Partitions: topics.partitions, Offset: offset}
-}
-
-// formatTopicID prints an id as Kafka's tools do.
-func formatTopicID(id [16]byte) string {
-	if id == [16]byte{} {
-		return ""
-	}
-	return base64.RawURLEncoding.EncodeToString(id[:])
+	return checkpoint{Group: group, Topic: topic, TopicID: topicname.FormatID(topics.inputs[0]), Partitions: topics.partitions, Offset: offset}
 }
 
 func (c checkpoint) position(topic string) (position, bool) {

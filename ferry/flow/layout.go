@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry/internal/kafkax"
+	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
 
 // idleCheck is how long a partition with nothing to flush trusts a look at its topics.
@@ -76,7 +77,7 @@ func (t *tenure[S]) compareLayout(seen *topicsSeen) error {
 		}
 		switch now := seen.topics[at]; {
 		case now.ErrorCode == kerr.UnknownTopicOrPartition.Code,
-			now.ErrorCode == 0 && remade(formatTopicID(ids[i]), formatTopicID(now.TopicID)):
+			now.ErrorCode == 0 && remade(topicname.FormatID(ids[i]), topicname.FormatID(now.TopicID)):
 			return fmt.Errorf("topic %q: %w", name, errTopicChanged)
 		case now.ErrorCode != 0:
 			return kafkaError(fmt.Sprintf("topic %q", name), kerr.ErrorForCode(now.ErrorCode))

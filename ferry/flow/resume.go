@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
 
 // resume finds where each input goes on, given the partition's last checkpoint,
@@ -51,7 +52,7 @@ func (t *tenure[S]) resume(ctx context.Context, saved *checkpoint, committed []i
 		if err != nil {
 			return err
 		}
-		id := formatTopicID(topics.inputs[i])
+		id := topicname.FormatID(topics.inputs[i])
 		p, known := t.saved.position(topic)
 		switch {
 		case saved == nil || !known:

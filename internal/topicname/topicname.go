@@ -1,4 +1,4 @@
-// Package topicname holds Kafka's rule for the names of topics.
+// Package topicname holds Kafka's rule for the names of topics, and the text of their ids.
 package topicname
 
 import (

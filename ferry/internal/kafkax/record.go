@@ -2,7 +2,6 @@ package kafkax
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000Z"
@@ -117,7 +117,7 @@ func (rd Reader) Message(r *kgo.Record) ferry.Message {
 	case byPlace || len(id) == 0 && m.ID == "":
 		m.ID = fmt.Sprintf("%s/%d/%d", r.Topic, r.Partition, r.Offset)
 		if (byPlace || rd.Remade) && rd.TopicID != [16]byte{} {
-			m.ID += "@" + base64.RawURLEncoding.EncodeToString(rd.TopicID[:]) // as Kafka's tools print it
+			m.ID += "@" + topicname.FormatID(rd.TopicID)
 		}
 	case !utf8.Valid(id) || bytes.IndexByte(id, 0) >= 0:
 		m.ID = hex.EncodeToString(id) // an inbox takes only text

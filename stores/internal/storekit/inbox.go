@@ -2,12 +2,12 @@ package storekit
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/ferry-outbox/ferry-go/ferry"
+	"github.com/ferry-outbox/ferry-go/internal/topicname"
 )
 
 // Entries are the texts that an inbox keeps, as one transaction sees them. Each has
@@ -86,7 +86,7 @@ func placeNamed(ctx context.Context, id string) (plain, exact string, ok bool) {
 	}
 	for _, p := range ferry.PlacesOf(ctx) {
 		if p.Offset == offset && p.TopicID != [16]byte{} && plain == fmt.Sprintf("%s/%d/%d", p.Topic, p.Partition, p.Offset) {
-			exact = plain + "@" + base64.RawURLEncoding.EncodeToString(p.TopicID[:])
+			exact = plain + "@" + topicname.FormatID(p.TopicID)
 			return plain, exact, id == plain || id == exact
 		}
 	}
